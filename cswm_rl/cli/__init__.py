@@ -1,0 +1,66 @@
+"""The ``cswm`` command. Each verb is a module here with ``main(arguments)``, imported only when it is called."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+VERBS = {
+    "collect": "Roll out a policy in an env, into a buffer.",
+    "train": "Train a world model on buffers.",
+    "eval": "Score a run on held-out episodes.",
+    "inspect": "Describe a buffer or a run.",
+    "demo": "Go from nothing to a scored Pong model and a short PPO run.",
+}
+RESUMABLE = ("collect", "train")
+
+
+def _usage() -> str:
+    verbs = "".join(f"  {verb:<9}{purpose}\n" for verb, purpose in VERBS.items())
+    return f"usage: cswm VERB [OPTIONS]\n\n{verbs}\ncswm VERB --help lists a verb's options."
+
+
+def _run(verb: str, arguments: Sequence[str]) -> int:
+    for package in ("cswm_data", "cswm_rl"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.setLevel(logging.INFO)
+    # Lets module:id name a module in the working folder. Last, so that it shadows nothing installed.
+    sys.path.append(str(Path.cwd()))
+    try:
+        import_module(f"cswm_rl.cli.{verb}").main(arguments)
+    except KeyboardInterrupt:
+        remedy = " Repeat the command with --resume to continue." if verb in RESUMABLE else ""
+        print(f"\ncswm {verb}: interrupted.{remedy}", file=sys.stderr)
+        return 130
+    except Exception as error:
+        from cswm_envs.errors import CswmError  # Imports Gymnasium, which --help should not wait for.
+
+        if not isinstance(error, CswmError | OSError):
+            raise
+        print(f"cswm {verb}: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    verb, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if verb in VERBS:
+        return _run(verb, options)
+    if verb in ("-h", "--help"):
+        print(_usage())
+        return 0
+    if verb == "--version":
+        print(import_module("importlib.metadata").version("cswm-rl"))
+        return 0
+    print(f"cswm: there is no verb {verb!r}.\n\n{_usage()}", file=sys.stderr)
+    return 2
+
+
+def collect_main() -> int:
+    return _run("collect", sys.argv[1:])
+
+
+def train_main() -> int:
+    return _run("train", sys.argv[1:])

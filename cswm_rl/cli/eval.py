@@ -1,0 +1,49 @@
+"""``cswm eval``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cswm_rl
+from cswm_rl.cli.parsing import report
+
+BASELINES = {
+    "chance": "chance",
+    "no_transition": "no transition",
+    "shuffled_actions": "shuffled actions",
+    "within_episode": "within the episode",
+    "within_episode_chance": "  chance there",
+}
+
+
+def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[str]:
+    columns = list(by_horizon.values())
+    if not columns:
+        return []
+    rows = [(title, [f"{horizon} step{'s' * (horizon != '1')}" for horizon in by_horizon])]
+    for key in (key for key in columns[0] if key.startswith("hits_at_") or key == "mrr"):
+        rows.append((f"  {key.replace('hits_at_', 'h@').upper()}", [f"{column[key]:.1%}" for column in columns]))
+        for name, label in BASELINES.items() if key == "hits_at_1" else ():
+            if columns[0].get(name):
+                rows.append((f"    {label}", [f"{column[name][key]:.1%}" for column in columns]))
+    rows.append(("  pool", [str(column["pool"]) for column in columns]))
+    return ["", *(f"{label:<24}" + "".join(f"{cell:>10}" for cell in cells) for label, cells in rows)]
+
+
+def as_text(scores: dict[str, Any]) -> str:
+    lines = [
+        f"{scores['run']} on {scores['episodes']} held-out episodes. "
+        f"{scores['starts_seen_in_training']:.0%} of the starting observations also occur in training.",
+        *_ranking_table("Project's rule", scores["ranking"]),
+        *_ranking_table("Reference rule (2019)", scores["reference_ranking"]),
+    ]
+    if scores["probes"]:
+        lines += [
+            "",
+            "Linear probes, R^2",
+            *(f"  {name:<22}{r2:>10.2f}" for name, r2 in scores["probes"].items()),
+        ]
+    return "\n".join(lines)
+
+
+def main(arguments: Sequence[str]) -> None:
+    report(cswm_rl.EvalConfig, "eval", arguments, lambda config: cswm_rl.evaluate(config), as_text)

@@ -1,0 +1,48 @@
+"""Command lines to option dataclasses, and results to standard output."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import field, fields, make_dataclass
+from typing import Annotated, Any, TypeVar
+
+import tyro
+
+T = TypeVar("T")
+
+NO_HINT = tyro.conf.arg(help_behavior_hint="")
+JsonFlag = Annotated[bool, tyro.conf.FlagCreatePairsOff, tyro.conf.arg(help="Print one JSON object, not text.")]
+
+
+def _parse(kind: type[Any], verb: str, arguments: Sequence[str], reports: bool) -> dict[str, Any]:
+    shown: list[Any] = [("json", JsonFlag, field(default=False))] if reports else []
+    for option in fields(kind):
+        # The option's own text says what leaving it out means, which "default: None" would contradict.
+        if option.default is None or option.default == ():
+            shown.append((option.name, Annotated[option.type, NO_HINT], option.default))
+        elif option.default is False:
+            shown.append((option.name, Annotated[bool, NO_HINT, tyro.conf.FlagCreatePairsOff], False))
+    style: list[Any] = [tyro.conf.DisallowNone, *([tyro.conf.PositionalRequiredArgs] if reports else [])]
+    parser = make_dataclass(kind.__name__, shown, bases=(kind,), frozen=True)
+    parsed: object = tyro.cli(parser, args=arguments, prog=f"cswm {verb}", description=kind.__doc__, config=style)
+    return dict(vars(parsed))
+
+
+def parse(kind: type[T], verb: str, arguments: Sequence[str]) -> T:
+    return kind(**_parse(kind, verb, arguments, reports=False))
+
+
+def report(
+    kind: type[T],
+    verb: str,
+    arguments: Sequence[str],
+    compute: Callable[[T], dict[str, Any]],
+    as_text: Callable[[dict[str, Any]], str],
+) -> None:
+    """Runs a verb that has a result, and prints that alone on standard output."""
+    options = _parse(kind, verb, arguments, reports=True)
+    as_json = options.pop("json")
+    with redirect_stdout(sys.stderr):
+        result = compute(kind(**options))
+    print(json.dumps(result, allow_nan=False) if as_json else as_text(result))

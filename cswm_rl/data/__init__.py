@@ -1,0 +1,1 @@
+"""Windows of steps, drawn from buffers."""

@@ -1,0 +1,64 @@
+"""Finding the patches that repeat within a batch."""
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
+from cswm_rl.data.row_store import RowStore
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.patches import PatchGrid, SharedPatches
+
+BLOCK_FRAMES = 64
+
+
+def _patch_ids(frames: NDArray[np.uint8], grid: PatchGrid) -> Ids:
+    """``[N, cells]`` identities: sums of pixels under random weights, taken one axis at a time."""
+    margin = (grid.padding, grid.padding)
+    values = np.pad(frames, ((0, 0), (0, 0), margin, margin))
+    strips = sliding_window_view(values, grid.size, axis=2)[:, :, :: grid.stride]
+    weights = odd_weights(frames.shape[1] * grid.size, family=1).reshape(-1, grid.size)
+    columns = scramble(np.einsum("ncywk,ck->nyw", strips, weights))
+    return combine(sliding_window_view(columns, grid.size, axis=2)[:, :, :: grid.stride]).reshape(len(frames), -1)
+
+
+def _distinct(ids: Ids) -> tuple[Index, Index]:
+    """A place at which each distinct value occurs, and each element's number among the distinct values."""
+    values, inverse = np.unique(ids, return_inverse=True)
+    inverse = inverse.ravel()
+    # return_index would force a stable sort, which is several times slower.
+    places = np.empty(len(values), np.int64)
+    places[inverse] = np.arange(len(inverse))
+    return places, inverse
+
+
+class PatchIndex:
+    """Knows an identity for every patch of every frame, and so can hand over a batch without its repeats."""
+
+    def __init__(self, data: Trajectories, grid: PatchGrid) -> None:
+        self._data, self._grid = data, grid
+        self._columns = grid.cells(data.frames.shape[3])
+        self._cells = grid.cells(data.frames.shape[2]) * self._columns
+        distinct_rows, self._frame_numbers = _distinct(data.frame_ids)
+        self._ids = RowStore((len(distinct_rows), self._cells), np.uint64, data.memory_bytes / 4)
+        salt = odd_weights(self._cells, family=2) * np.uint64(grid.by_cell)
+        for start in range(0, len(distinct_rows), BLOCK_FRAMES):
+            frames = data.frames[distinct_rows[start : start + BLOCK_FRAMES]]
+            self._ids.append(scramble(_patch_ids(frames, grid) + salt))
+
+    def share(self, rows: Index) -> SharedPatches:
+        data, (size, stride, padding, _) = self._data, self._grid
+        kept, order = _distinct(data.observation_ids[rows])
+        stack_rows = data.stack_rows[rows[kept]]
+        places, layout = _distinct(combine(self._ids[self._frame_numbers[stack_rows]], axis=1))
+        owner, cell = np.divmod(places, self._cells)
+        counts = np.bincount(layout, np.bincount(order).repeat(self._cells))
+
+        images = data.observations(rows[kept])
+        if padding:
+            images = np.pad(images, ((0, 0), (0, 0), (padding, padding), (padding, padding)))
+        windows = sliding_window_view(images, (size, size), axis=(2, 3))[:, :, ::stride, ::stride]
+        pixels = windows[owner, :, cell // self._columns, cell % self._columns]
+        parts = (pixels, cell, counts.astype(np.float32), layout.reshape(len(kept), -1), order)
+        return SharedPatches(*map(torch.from_numpy, parts))

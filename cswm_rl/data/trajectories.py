@@ -1,0 +1,73 @@
+"""The episodes of one or more buffers, unpacked for random access."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cswm_data.buffer import Buffer
+from cswm_envs.spec import StackSpec
+from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
+from cswm_rl.data.row_store import RowStore
+
+Index = NDArray[np.int64]
+
+DEFAULT_MEMORY_GB = 1.0
+
+
+def spans(starts: Index, lengths: Index) -> Index:
+    """``arange(start, start + length)`` for each pair, joined."""
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths))
+
+
+class Trajectories:
+    """Numbers all frames in order as *rows*. A row also names the stack that ends with its frame, and the
+    action taken there. Episodes are numbered across the buffers, which must share one observation spec.
+    """
+
+    def __init__(self, buffers: Sequence[Buffer], stack: StackSpec, memory_gb: float = DEFAULT_MEMORY_GB) -> None:
+        self.buffers, self.memory_bytes = buffers, memory_gb * 2**30
+        lengths = np.concatenate([np.diff(buffer.frame_offsets) for buffer in buffers])
+        leads = np.concatenate([np.full(len(buffer), buffer.info.lead_frames) for buffer in buffers])
+        self.last_row: Index = lengths.cumsum() - 1
+        self._top_row: Index = self.last_row + 1 - lengths
+        # A padded stack shows no motion, so states begin once the stack is full, unless lead frames fix the start.
+        self.first_row: Index = self._top_row + np.minimum(np.where(leads, leads, stack.depth - 1), lengths - 1)
+        self.steps: Index = self.last_row - self.first_row
+        self.episode_of_row: Index = np.repeat(np.arange(len(lengths)), lengths)
+        rows = np.arange(lengths.sum())
+        self.stack_rows: Index = np.maximum(rows[:, None] - stack.lags, self._top_row[self.episode_of_row, None])
+
+        self.frames = RowStore((len(rows), *buffers[0].info.observation.frame_shape), np.uint8, self.memory_bytes)
+        self.frame_ids: Ids = np.concatenate([buffer.scan_frames(self.frames.append) for buffer in buffers])
+        self.observation_ids: Ids = combine(self.frame_ids[self.stack_rows])
+
+        self.actions: NDArray[Any] | None = None
+        if buffers[0].info.actions.kind != "none":
+            taken = np.concatenate([buffer.column("actions") for buffer in buffers])
+            self.actions = np.zeros((len(rows), *taken.shape[1:]), taken.dtype)
+            self.actions[spans(self._top_row + leads, lengths - leads - 1)] = taken
+
+    def observations(self, rows: Index) -> NDArray[np.uint8]:
+        """Stacked frames, ``[*rows.shape, C, H, W]``."""
+        return self.frames[self.stack_rows[rows]].reshape(*rows.shape, -1, *self.frames.shape[2:])
+
+    def state_rows(self, episodes: Index) -> Index:
+        return spans(self.first_row[episodes], self.steps[episodes] + 1)
+
+    def window_starts(self, episodes: Index, steps: int) -> Index:
+        """Every row from which ``steps`` steps stay within one of the episodes."""
+        return spans(self.first_row[episodes], np.maximum(self.steps[episodes] - steps + 1, 0))
+
+    def history_ids(self) -> Ids:
+        """For each row, an identity of its episode's frames and actions up to that frame."""
+        events = self.frame_ids
+        if self.actions is not None:
+            action_bytes = self.actions.reshape(len(events), -1).view(np.uint8)
+            events = events ^ combine(np.roll(action_bytes, 1, axis=0).astype(np.uint64))
+        top = self._top_row[self.episode_of_row]
+        time = np.arange(len(events)) - top
+        terms = scramble(events) * odd_weights(time.max() + 1)[time]
+        totals = terms.cumsum()
+        return np.asarray(totals - (totals - terms)[top])

@@ -1,0 +1,1 @@
+"""The whole pipeline on Pong, in one call."""

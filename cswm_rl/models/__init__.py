@@ -1,0 +1,1 @@
+"""Encoders, transition models and the world model that joins them."""

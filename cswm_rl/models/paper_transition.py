@@ -1,0 +1,33 @@
+"""The graph network of Kipf, van der Pol and Welling (2019)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cswm_rl.models.layers import FullPrecisionLinear, paper_mlp
+from cswm_rl.models.spec import ModelSpec
+
+
+class PaperTransition(nn.Module):
+    """Each slot sums a message from every other, and predicts its own change from that sum and its action."""
+
+    others: Tensor
+
+    def __init__(self, spec: ModelSpec, action_width: int) -> None:
+        super().__init__()
+        size, hidden, count = spec.embedding_dim, spec.hidden_dim, spec.num_objects
+        self.edge = paper_mlp(2 * size, hidden, nn.Linear(hidden, hidden))
+        self.node = paper_mlp(size + action_width + hidden, hidden, FullPrecisionLinear(hidden, size))
+        others = (torch.arange(count)[:, None] + torch.arange(1, count)) % count
+        self.register_buffer("others", others, persistent=False)
+
+    def forward(self, slots: Tensor, actions: Tensor) -> Tensor:
+        senders = slots.index_select(1, self.others.flatten()).unflatten(1, self.others.shape)
+        hidden = torch.cat([slots[:, :, None].expand_as(senders), senders], dim=3)
+        *layers, last = self.edge
+        for layer in layers:
+            hidden = layer(hidden)
+        # The last layer is linear, so it can follow the sum, and then runs once a slot and not once a pair.
+        weight, bias = last.parameters()
+        messages = F.linear(hidden.sum(dim=2), weight, bias * self.others.shape[1])
+        return torch.as_tensor(self.node(torch.cat([slots.to(messages), actions.to(messages), messages], dim=2)))

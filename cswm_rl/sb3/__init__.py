@@ -1,0 +1,11 @@
+"""A run's encoder in Stable-Baselines3.
+
+env = make_env("runs/pong", n_envs=8, seed=0)
+PPO("CnnPolicy", env, policy_kwargs=policy_kwargs("runs/pong")).learn(100_000)
+"""
+
+from cswm_rl.sb3.envs import make_env
+from cswm_rl.sb3.extractor import SlotExtractor, policy_kwargs
+from cswm_rl.sb3.slot_env import VecSlots
+
+__all__ = ["SlotExtractor", "VecSlots", "make_env", "policy_kwargs"]

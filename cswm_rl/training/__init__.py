@@ -1,0 +1,1 @@
+"""The training loop, its presets and the run folder."""

@@ -1,0 +1,70 @@
+"""The options of ``cswm-train``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from cswm_data.ranges import PositiveFloat, PositiveInt, Seed, Share
+
+AtLeastTwo = Annotated[int, Meta(ge=2)]
+StackDepth = Annotated[int, Meta(ge=1, le=5)]
+ObjectiveName = Literal["rollout", "hinge"]
+PresetName = Literal["default", "paper"]
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """Train a world model on buffers, and save it as a run. Options left out come from the preset."""
+
+    data: tuple[Path, ...] = ()
+    """The buffers to train on. Default: the only one in data/."""
+    out: Path | None = None
+    """The run's folder. Default: runs/NAME, after the first buffer."""
+    preset: PresetName | None = None
+    """default, or paper for the 2019 model and its settings."""
+    ignore_actions: bool = False
+    """Make predictions independent of actions. Implied by a buffer that has none."""
+    objective: ObjectiveName | None = None
+    """The loss."""
+    steps: PositiveInt | None = None
+    """Optimiser updates."""
+    epochs: PositiveInt | None = None
+    """Passes over the training windows, in place of --steps."""
+    seed: Seed | None = None
+    """Fixes the initial weights and the batches. Default: 0."""
+    holdout: Share | None = None
+    """The share of the steps to keep for scoring, as whole episodes. Default: 0.1."""
+    encoder: Literal["keypoint", "small", "medium", "large"] | None = None
+    """The keypoint encoder, or one of the paper's three extractors."""
+    transition: Literal["light", "paper"] | None = None
+    """The transition model."""
+    action_mode: Literal["copied", "factored"] | None = None
+    """Give every slot the whole action, or give each slot its own part of it."""
+    num_objects: PositiveInt | None = None
+    """Slots, K."""
+    embedding_dim: PositiveInt | None = None
+    """Numbers in a slot, D."""
+    hidden_dim: PositiveInt | None = None
+    """Hidden units."""
+    stack: StackDepth | None = None
+    """Frames in an observation."""
+    window: PositiveInt | None = None
+    """Steps in a training window."""
+    batch_size: AtLeastTwo | None = None
+    """Windows in a batch."""
+    learning_rate: PositiveFloat | None = None
+    """The peak learning rate."""
+    precision: Literal["auto", "float32", "bfloat16"] | None = None
+    """Of the matrix products in training. Default: auto, which is bfloat16 where the hardware has it."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes CUDA if there is any, and else the CPU."""
+    memory_gb: PositiveFloat = 1.0
+    """Frames that need more memory than this are read from a temporary file."""
+    config: Path | None = None
+    """A TOML file of these options. Flags take precedence."""
+    resume: bool = False
+    """Continue an interrupted run, with the options that it stored."""
+    overwrite: bool = False
+    """Replace an existing run."""

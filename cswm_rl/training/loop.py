@@ -1,0 +1,93 @@
+"""The one training loop, with its progress bar, logs and checkpoints."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from cswm_envs.errors import CswmError
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.metrics.collapse import collapse_measures
+from cswm_rl.metrics.ranking import rank_scores
+from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.rollouts import Rollouts
+from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS, write_tensors
+from cswm_rl.training.trainer import Trainer
+
+LOG_STEPS = 25
+CHECKPOINT_SECONDS = 20.0
+SCORINGS = 5
+FEWEST_STEPS_BETWEEN_SCORINGS = 200
+SCORED_STEPS = 5000  # Scoring during training stays quick however much is held out.
+
+
+def _not_finite(what: str, step: int) -> CswmError:
+    return CswmError(
+        f"Training stopped: {what} not finite by step {step}. Train again with a lower --learning-rate "
+        "or with --precision float32, and check any continuous actions for huge values."
+    )
+
+
+def _mean_losses(recent: list[dict[str, Tensor]], step: int) -> dict[str, float]:
+    means = {f"loss/{name}": torch.stack([terms[name] for terms in recent]).mean().item() for name in recent[0]}
+    if not np.isfinite(means["loss/total"]):
+        raise _not_finite("the loss was", step)
+    return means
+
+
+def _held_out_scores(model: WorldModel, data: Trajectories, episodes: Index) -> dict[str, float]:
+    if not data.steps[episodes].sum():
+        return {}
+    rollouts = Rollouts(model, data, episodes[data.steps[episodes].cumsum() - data.steps[episodes] < SCORED_STEPS])
+    scores = {f"collapse/{name}": value for name, value in collapse_measures(rollouts.slots[rollouts.starts]).items()}
+    for horizon, predictions in rollouts.predictions.items():
+        ranked = rank_scores(rollouts.ranks(predictions, horizon), [1])
+        scores |= {f"held_out/{name}_after_{horizon}": value for name, value in ranked.items()}
+    return scores
+
+
+def _finite_model(trainer: Trainer) -> WorldModel:
+    model = trainer.finished_model()
+    if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
+        raise _not_finite("the weights were", trainer.step)
+    return model
+
+
+def run_loop(trainer: Trainer, steps: int, data: Trajectories, held_out: Index, folder: Path) -> None:
+    scoring_steps = max(steps // SCORINGS, FEWEST_STEPS_BETWEEN_SCORINGS)
+    recent: list[dict[str, Tensor]] = []
+    shown: dict[str, str] = {}
+    saved_at = time.monotonic()
+    with (
+        SummaryWriter(str(folder / EVENTS), purge_step=trainer.step + 1) as events,
+        tqdm(total=steps, initial=trainer.step, desc="Training", unit="step", mininterval=1, smoothing=0.05) as bar,
+    ):
+        while trainer.step < steps:
+            recent.append(trainer.update())
+            bar.update()
+            step, last = trainer.step, trainer.step == steps
+            saving = time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            scoring = last or step % scoring_steps == 0
+            if not (saving or scoring or step % LOG_STEPS == 0):
+                continue
+            values = _mean_losses(recent, step)
+            recent.clear()
+            if scoring:
+                model = _finite_model(trainer)
+                values |= _held_out_scores(model, data, held_out)
+            for tag, value in values.items():
+                events.add_scalar(tag, value, step)
+                if tag.startswith("held_out/hits"):
+                    shown["held-out H@1"] = f"{value:.1%}"
+            bar.set_postfix({"loss": f"{values['loss/total']:.3f}"} | shown, refresh=False)
+            if last:
+                write_tensors(folder / WEIGHTS, model.state_dict())
+            elif saving:
+                events.flush()
+                trainer.save(folder / CHECKPOINT)
+                saved_at = time.monotonic()
+    (folder / CHECKPOINT).unlink(missing_ok=True)

@@ -1,0 +1,64 @@
+"""The optimisers behind the presets. Their state is plain tensors, and their schedule follows from the step."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cswm_rl.training.presets import Recipe
+
+WARMUP_SHARE = 0.05
+DECAY_SHARE = 0.7
+MAX_GRADIENT_NORM = 5.0
+WEIGHT_DECAY = 0.01
+MUON_RATE = 2.0  # As a multiple of Adam's.
+
+
+class Optimiser:
+    """``adam`` is the paper's: a constant rate and nothing else. ``muon`` uses Muon for the weights of linear
+    layers and AdamW for the rest, with clipped gradients and a rate that rises, holds and falls to zero.
+    """
+
+    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+        self._recipe, self._parameters = recipe, list(network.parameters())
+        rate = recipe.learning_rate
+        self._parts: list[torch.optim.Optimizer]
+        if recipe.optimiser == "adam":
+            self._parts = [torch.optim.Adam(self._parameters, rate, fused=True)]
+            return
+        matrices = [module.weight for module in network.modules() if isinstance(module, nn.Linear)]
+        others = [weight for weight in self._parameters if all(weight is not matrix for matrix in matrices)]
+        self._parts = [
+            torch.optim.AdamW(others, rate, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
+            torch.optim.Muon(matrices, MUON_RATE * rate, WEIGHT_DECAY, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        ]
+
+    def update(self, loss: Tensor, step: int) -> None:
+        for part in self._parts:
+            part.zero_grad()
+        loss.backward()
+        if self._recipe.optimiser == "muon":
+            nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
+            progress = (step + 0.5) / (self._recipe.steps or 1)
+            for part in self._parts:
+                part.param_groups[0]["lr"] = part.defaults["lr"] * min(
+                    progress / WARMUP_SHARE, 1, (1 - progress) / DECAY_SHARE
+                )
+        for part in self._parts:
+            part.step()
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": tensor
+            for number, part in enumerate(self._parts)
+            for index, entries in part.state_dict()["state"].items()
+            for name, tensor in entries.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        states: list[dict[str, Any]] = [part.state_dict() | {"state": {}} for part in self._parts]
+        for key, tensor in tensors.items():
+            number, index, name = key.split(".")
+            states[int(number)]["state"].setdefault(int(index), {})[name] = tensor
+        for part, state in zip(self._parts, states, strict=True):
+            part.load_state_dict(state)

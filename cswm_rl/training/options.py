@@ -1,0 +1,58 @@
+"""Completing the training options from a config file and from the working folder."""
+
+import tomllib
+from dataclasses import fields, replace
+from pathlib import Path
+
+from cswm_data.schema import checked, from_plain
+from cswm_envs.errors import InputError
+from cswm_rl.training.config import TrainConfig
+
+DATA_FOLDER = Path("data")
+
+
+def _read_file(path: Path) -> TrainConfig:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as UTF-8 TOML: {error}.") from error
+    options = {key.replace("-", "_"): value for key, value in table.items()}
+    if isinstance(options.get("data"), str):
+        options["data"] = [options["data"]]
+    if len(options) < len(table) or "config" in options:
+        raise InputError(f"{path} sets an option twice, or names another config file. Remove that line.")
+    return from_plain(TrainConfig, options, str(path))
+
+
+def complete_options(config: TrainConfig) -> TrainConfig:
+    """Checked options, with the config file's values wherever no flag was given."""
+    if isinstance(config.data, str | Path):
+        config = replace(config, data=(config.data,))
+    config = checked(config)
+    if config.config:
+        flags = {
+            field.name: value for field in fields(config) if (value := getattr(config, field.name)) != field.default
+        }
+        stored = _read_file(config.config)
+        if config.steps or config.epochs:
+            stored = replace(stored, steps=None, epochs=None)
+        config = replace(stored, **flags)
+    if config.steps and config.epochs:
+        raise InputError("--steps and --epochs both set the length of training. Give one of them.")
+    if config.resume and config.overwrite:
+        raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+    return config
+
+
+def only_buffer() -> Path:
+    found = sorted(
+        path for path in DATA_FOLDER.glob("[!.]*") if path.suffix.lower() in (".h5", ".hdf5") and path.is_file()
+    )
+    if not found:
+        raise InputError(
+            f"There is no buffer in {DATA_FOLDER}/. Make one with cswm-collect --env Pong, or give --data."
+        )
+    if len(found) > 1:
+        listing = "".join(f"\n  {path}" for path in found)
+        raise InputError(f"There are several buffers in {DATA_FOLDER}/. Choose with --data:{listing}")
+    return found[0]

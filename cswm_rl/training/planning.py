@@ -1,0 +1,79 @@
+"""Fitting a recipe to the data, which gives a new run's record."""
+
+import logging
+import os
+from dataclasses import replace
+from importlib.metadata import version
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+
+from cswm_envs.errors import InputError
+from cswm_envs.spec import ActionSpec
+from cswm_rl.data.split import held_out_episodes
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.training.config import TrainConfig
+from cswm_rl.training.presets import Recipe
+from cswm_rl.training.run_folder import FORMAT_VERSION, DataSource, RunRecord
+from cswm_rl.training.sources import split_episodes
+
+log = logging.getLogger(__name__)
+
+
+def _hold_out(data: Trajectories, share: float, out: Path) -> list[DataSource]:
+    sources = []
+    for buffer in data.buffers:
+        path = buffer.path.resolve()
+        held_out = held_out_episodes(np.diff(buffer.step_offsets), share)
+        sources.append(DataSource(path, Path(os.path.relpath(path, out.resolve())), buffer.digest, held_out))
+    if len({source.digest for source in sources}) < len(sources):
+        raise InputError("Two of the buffers in --data hold the same episodes. Collect each with its own --seed.")
+    if share and not any(source.held_out for source in sources):
+        raise InputError(
+            f"{data.buffers[0].path} has too few episodes to hold one out. Collect more, or use --holdout 0."
+        )
+    return sources
+
+
+def _fit_model(recipe: Recipe, actions: ActionSpec) -> Recipe:
+    if actions.kind == "none":
+        recipe = replace(recipe, action_mode="ignored")
+    if recipe.action_mode == "factored" and actions.size % recipe.num_objects:
+        raise InputError(
+            f"{actions} cannot be factored over {recipe.num_objects} slots. Change --num-objects or --action-mode."
+        )
+    return recipe
+
+
+def _fit_batches(recipe: Recipe, config: TrainConfig, data: Trajectories, episodes: Index) -> Recipe:
+    window = config.window or min(recipe.window, max(1, int(np.median(data.steps[episodes]))))
+    windows = len(data.window_starts(episodes, window))
+    if windows < 2:
+        raise InputError(
+            f"The training episodes hold {windows} windows of {window} steps after a stack of {recipe.stack} frames, "
+            "and a batch needs two. Collect more or longer episodes, or lower --window or --stack."
+        )
+    if short := int((data.steps[episodes] < window).sum()):
+        log.info("%d of %d training episodes are shorter than a window of %d steps.", short, len(episodes), window)
+    batch_size = min(recipe.batch_size, windows)
+    steps = recipe.steps or ceil((recipe.epochs or 1) * windows / batch_size)
+    return replace(recipe, window=window, batch_size=batch_size, steps=steps)
+
+
+def plan_run(config: TrainConfig, recipe: Recipe, data: Trajectories, out: Path) -> RunRecord:
+    info = data.buffers[0].info
+    sources = _hold_out(data, recipe.holdout, out)
+    training, _ = split_episodes(data.buffers, sources)
+    recipe = _fit_batches(_fit_model(recipe, info.actions), config, data, training)
+    versions = {library: version(library) for library in ("cswm-rl", "torch", "numpy")}
+    return RunRecord(
+        FORMAT_VERSION,
+        config.preset or "default",
+        recipe,
+        info.observation,
+        info.actions,
+        info.env,
+        sources,
+        versions,
+    )

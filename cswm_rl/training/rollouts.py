@@ -1,0 +1,82 @@
+"""A model's open-loop predictions on whole episodes, in the form that the ranking scores need."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.metrics.ranking import pool_ranks
+from cswm_rl.models.world_model import WorldModel
+
+HORIZONS = (1, 5, 10)
+POOL = 100
+BLOCK_PIXELS = 2**19
+BLOCK_PAIRS = 2**14
+
+
+class EncodedEpisodes:
+    """The slots of every state in some episodes. Equal observations are encoded once, and so tie exactly."""
+
+    def __init__(self, model: WorldModel, data: Trajectories, episodes: Index) -> None:
+        self.rows = data.state_rows(episodes)
+        _, firsts, inverse = np.unique(data.observation_ids[self.rows], return_index=True, return_inverse=True)
+        block = max(1, BLOCK_PIXELS // (data.frames.shape[2] * data.frames.shape[3]))
+        blocks = np.array_split(self.rows[firsts], range(block, len(firsts), block))
+        with torch.no_grad():
+            self._slots = torch.cat([model.encode(data.observations(rows)).cpu() for rows in blocks])
+        self._place = np.zeros(len(data.frame_ids), np.int64)
+        self._place[self.rows] = inverse
+
+    def __getitem__(self, rows: Index) -> Tensor:
+        return self._slots[self._place[rows]]
+
+
+class Rollouts:
+    """Every window of the longest horizon, in a fixed random order.
+
+    An episode too short for that gives its one longest window, which counts at the horizons that it reaches.
+    """
+
+    def __init__(
+        self, model: WorldModel, data: Trajectories, episodes: Index, horizons: Sequence[int] = HORIZONS
+    ) -> None:
+        self.model, self.data, self.longest = model, data, max(horizons)
+        self.slots = EncodedEpisodes(model, data, episodes)
+        short = episodes[data.steps[episodes] < self.longest]
+        starts = np.concatenate([data.window_starts(episodes, self.longest), data.first_row[short]])
+        self.starts: Index = np.random.RandomState(0).permutation(starts)
+        self.lengths: Index = np.minimum(data.last_row[data.episode_of_row[self.starts]] - self.starts, self.longest)
+        self.horizons = sorted({horizon for horizon in horizons if horizon <= self.lengths.max()})
+        self.predictions = self.predict(self.starts)
+
+    def predict(self, action_starts: Index) -> dict[int, Tensor]:
+        """Each window's predicted slots by horizon, under the actions that follow ``action_starts``."""
+        data, model = self.data, self.model
+        last_actions = data.last_row[data.episode_of_row[action_starts]] - 1
+        found: dict[int, list[Tensor]] = {horizon: [] for horizon in self.horizons}
+        size = max(1, BLOCK_PAIRS // model.spec.num_objects**2)
+        with torch.no_grad():
+            for start in range(0, len(self.starts), size):
+                block = slice(start, start + size)
+                slots = self.slots[self.starts[block]]
+                for step in range(max(self.horizons, default=0)):
+                    rows = np.minimum(action_starts[block] + step, last_actions[block])
+                    slots = model.predict(slots, None if data.actions is None else data.actions[rows])
+                    if step + 1 in found:
+                        found[step + 1].append(slots.cpu())
+        return {horizon: torch.cat(blocks) for horizon, blocks in found.items()}
+
+    def reaching(self, horizon: int) -> Index:
+        """The windows that are at least ``horizon`` steps long."""
+        return np.flatnonzero(self.lengths >= horizon)
+
+    def ids(self, rows: Index) -> Tensor:
+        return torch.from_numpy(self.data.observation_ids[rows].view(np.int64))
+
+    def ranks(self, predictions: Tensor, horizon: int, pool: int = POOL) -> Tensor:
+        """Ranks by the project's rule, given one prediction for every window."""
+        windows = self.reaching(horizon)
+        targets = self.starts[windows] + horizon
+        return pool_ranks(predictions[windows], self.slots[targets], self.ids(targets), pool)

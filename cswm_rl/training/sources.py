@@ -1,0 +1,48 @@
+"""The buffers behind a run: finding them again, and checking that they fit together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cswm_data.buffer import Buffer
+from cswm_data.episode import BufferInfo
+from cswm_envs.errors import InputError
+from cswm_rl.data.trajectories import Index
+from cswm_rl.training.run_folder import DataSource, RunRecord
+
+
+def require_same_kind(buffer: Buffer, other: BufferInfo | RunRecord, other_name: str | Path) -> None:
+    """Refuses a buffer whose frames or actions mean something else. Sticky actions may differ."""
+    info = buffer.info
+    if info.actions != other.actions or replace(info.observation, sticky=0) != replace(other.observation, sticky=0):
+        raise InputError(
+            f"{buffer.path} does not match {other_name}. Collect it with the same settings.\n"
+            f"  {buffer.path}: {info.observation}, {info.actions}\n"
+            f"  {other_name}: {other.observation}, {other.actions}"
+        )
+
+
+def find_buffers(folder: Path, record: RunRecord) -> list[Buffer]:
+    buffers = []
+    for source in record.data:
+        places = [path for path in ((folder / source.from_run).resolve(), source.path) if path.is_file()]
+        if not places:
+            raise InputError(f"{folder} was trained on {source.path}, which is gone. Give its new place with --data.")
+        buffers.append(Buffer(places[0]))
+    return buffers
+
+
+def require_unchanged(buffers: Sequence[Buffer], record: RunRecord, folder: Path) -> None:
+    if [buffer.digest for buffer in buffers] != [source.digest for source in record.data]:
+        names = ", ".join(str(buffer.path) for buffer in buffers)
+        raise InputError(f"The episodes in {names} are not those that {folder} was trained on. Give those with --data.")
+
+
+def split_episodes(buffers: Sequence[Buffer], sources: Sequence[DataSource]) -> tuple[Index, Index]:
+    """The training episodes and the held-out ones, numbered across the buffers."""
+    held = np.concatenate(
+        [np.isin(np.arange(len(buffer)), source.held_out) for buffer, source in zip(buffers, sources, strict=True)]
+    )
+    return np.flatnonzero(~held), np.flatnonzero(held)

@@ -1,0 +1,101 @@
+"""The ``collect`` verb."""
+
+import logging
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+import loky
+from tqdm import tqdm
+
+from cswm_data.buffer import Buffer
+from cswm_data.config import CollectConfig
+from cswm_data.episode import BufferInfo, Episode
+from cswm_data.files import replacing, sole_writer
+from cswm_data.plan import Plan, plan_collection
+from cswm_data.rollout import Player, Policy
+from cswm_data.schema import checked, differences, from_json, to_json
+from cswm_data.workers import play_plan
+from cswm_data.writer import write_buffer
+from cswm_envs.errors import InputError
+
+log = logging.getLogger(__name__)
+
+LIBRARIES = ("cswm-rl", "gymnasium", "ale-py", "numpy", "pillow", "h5py")
+
+
+def _describe(config: CollectConfig, player: Player) -> BufferInfo:
+    plan, env = player.plan, player.env.unwrapped
+    origin = {
+        "name": config.env,
+        "seed": plan.seed,
+        "protocol": config.protocol,
+        "warmup": plan.warmup,
+        "policy": "custom" if player.policy else config.policy,
+        "observation_space": str(env.observation_space),
+        "action_space": str(env.action_space),
+        "versions": {library: version(library) for library in LIBRARIES},
+    }
+    return BufferInfo(plan.observation, player.actions, plan.env, plan.lead_frames, origin)
+
+
+def _prepare_pieces(folder: Path, plan: Plan, config: CollectConfig) -> None:
+    """Keeps the pieces of an interrupted collection only if they belong to this plan."""
+    record, pieces = folder / "plan.json", list(folder.glob("*.npz"))
+    if pieces and config.resume:
+        if changed := differences(from_json(Plan, record.read_bytes(), str(record)), plan):
+            raise InputError(
+                f"Cannot resume {folder}: {'; '.join(changed)}. Repeat the first options, or use --overwrite."
+            )
+        return
+    if pieces and not config.overwrite:
+        raise InputError(f"{folder} holds an interrupted collection. Finish it with --resume, or use --overwrite.")
+    for piece in pieces:
+        piece.unlink()
+    with replacing(record) as temporary:
+        temporary.write_text(to_json(plan), encoding="utf-8")
+
+
+def _is_finished(out: Path, plan: Plan, info: BufferInfo) -> bool:
+    buffer = Buffer(out)
+    same_size = len(buffer) == plan.episodes or buffer.transitions == plan.steps
+    return same_size and not differences(buffer.info, info)
+
+
+def _with_progress(episodes: Iterable[Episode], plan: Plan) -> Iterator[Episode]:
+    unit = "step" if plan.steps else "episode"
+    with tqdm(total=plan.steps or plan.episodes, desc="Collecting", unit=unit, mininterval=0.5) as bar:
+        for episode in episodes:
+            bar.update(len(episode) if plan.steps else 1)
+            yield episode
+
+
+def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
+    """Collects a buffer and returns its path. ``policy`` takes the place of random actions."""
+    config = checked(config)
+    if config.resume and config.overwrite:
+        raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+    plan = plan_collection(config)
+    out = config.out or Path("data", f"{plan.name}.h5")
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out a file name, such as {out / f'{plan.name}.h5'}.")
+    pieces = out.with_name(f"{out.name}.partial")
+    player = Player(plan, policy)
+    with closing(player.env):
+        info = _describe(config, player)
+        if out.exists() and not config.overwrite and not (config.resume and pieces.exists()):
+            if config.resume and _is_finished(out, plan, info):
+                log.info("%s is already complete.", out)
+                return out
+            raise InputError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")
+        log.info("%s is %s: %s, %s.", config.env, plan.env, plan.observation, player.actions)
+        workers = min(config.workers or loky.cpu_count(), plan.episodes or plan.steps or 1)
+        with sole_writer(pieces, out):
+            _prepare_pieces(pieces, plan, config)
+            with closing(play_plan(player, pieces, workers)) as episodes:
+                write_buffer(out, info, _with_progress(episodes, plan), pieces / "buffer.tmp")
+            shutil.rmtree(pieces, ignore_errors=True)
+    log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
+    return out

@@ -1,0 +1,61 @@
+"""The options of ``cswm-collect``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share
+
+
+@dataclass(frozen=True)
+class CollectConfig:
+    """Roll out a random policy in a Gymnasium env, and store the episodes in an HDF5 buffer."""
+
+    env: str
+    """An ALE game (Pong, space_invaders, ALE/Pong-v5), MovingMNIST, a Gymnasium id, or module:id."""
+    out: Path | None = None
+    """The buffer to write. Default: data/NAME.h5."""
+    steps: PositiveInt | None = None
+    """Transitions to store; the last episode is cut to fit. Default: 50,000."""
+    episodes: PositiveInt | None = None
+    """Episodes to store, in place of --steps. Default: 1,000 in the paper protocol, 6,000 in Moving MNIST."""
+    protocol: Literal["games", "paper"] = "games"
+    """Whole episodes, or the 2019 paper's windows of 10 steps after a warm-up."""
+    seed: Seed = 0
+    """Fixes the data, whatever the number of workers."""
+    workers: PositiveInt | None = None
+    """Processes that play. Default: one per core."""
+    policy: Literal["random"] = "random"
+    """What chooses the actions."""
+    sticky: Share | None = None
+    """The chance at each frame that the last action is repeated. Default: 0, or 0.25 for ALE's v0 and v5 ids."""
+    size: tuple[ImageSide, ImageSide] | None = None
+    """Height and width of a frame. Default: 50 50 in Atari; elsewhere the env's own, up to 64."""
+    crop: tuple[Count, Count, Count, Count] | None = None
+    """Top, bottom, left and right. Default: the paper's in Pong and Space Invaders, none elsewhere."""
+    grey: bool | None = None
+    """Store one channel. Default: only if the env is grey."""
+    resample: Literal["area", "lanczos"] | None = None
+    """The resizing filter. Default: area, or lanczos in the paper protocol."""
+    frame_skip: PositiveInt | None = None
+    """Frames per step. Default: 4 in Atari (3 in Space Invaders), 1 elsewhere."""
+    max_pool: bool | None = None
+    """Atari: keep the brighter of a step's last two frames. Default: wherever objects may flicker."""
+    noops: Count | None = None
+    """Atari: the most no-op steps at a reset. Default: 8, or 0 in the paper protocol."""
+    full_action_space: bool = False
+    """Atari: all 18 actions, not the game's minimal set."""
+    warmup: Count | None = None
+    """Unrecorded random steps that open an episode. Default: 0; in the paper protocol, 50 in Atari (58 in Pong)."""
+    max_episode_steps: PositiveInt | None = None
+    """Cut episodes at this length. Default: the env's own limit, or 1,000 if it declares none."""
+    pixels: Literal["observation", "render"] | None = None
+    """Where the image comes from. Default: the observation if it is one, else rgb_array rendering."""
+    env_kwargs: str = "{}"
+    """Arguments for the env, as a JSON object."""
+    digits: Path | None = None
+    """Moving MNIST: a folder of MNIST's IDX files. Default: CSWM_MNIST_DIR, else a cached download."""
+    resume: bool = False
+    """Finish an interrupted collection that had the same options."""
+    overwrite: bool = False
+    """Replace an existing buffer, once the new one is whole."""

@@ -1,0 +1,66 @@
+"""One episode in memory, and what a buffer records about all of its episodes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec
+
+FORMAT_NAME = "cswm-buffer"
+FORMAT_VERSION = 1
+STATE_PREFIX = "state/"
+
+
+@dataclass(frozen=True)
+class BufferInfo:
+    """A buffer's attributes."""
+
+    observation: ObservationSpec
+    actions: ActionSpec
+    env: EnvSettings | None = None
+    lead_frames: int = 0
+    """Frames before each episode's first state, kept only to fill its first stack."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """How the data was made: seed, protocol, the env's own spaces, library versions."""
+
+
+@dataclass(frozen=True)
+class Episode:
+    """T steps. ``frames`` and each ``state`` array have ``lead_frames + T + 1`` rows; the others have T."""
+
+    frames: NDArray[np.uint8]
+    actions: NDArray[Any] | None
+    rewards: NDArray[np.float32]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    state: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The arrays under the names that a buffer gives them."""
+        plain = {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+        return plain | {STATE_PREFIX + key: array for key, array in self.state.items()}
+
+    @classmethod
+    def from_columns(cls, columns: dict[str, NDArray[Any]]) -> "Episode":
+        state = {
+            name.removeprefix(STATE_PREFIX): array for name, array in columns.items() if name.startswith(STATE_PREFIX)
+        }
+        steps = (columns[name] for name in ("rewards", "terminated", "truncated"))
+        return cls(columns["frames"], columns.get("actions"), *steps, state)  # type: ignore[call-arg, arg-type]
+
+    def cut(self, steps: int) -> "Episode":
+        """At most the first ``steps`` steps, marked as truncated if any were dropped."""
+        dropped = len(self) - steps
+        if dropped <= 0:
+            return self
+        shorter = Episode.from_columns({name: array[:-dropped] for name, array in self.columns().items()})
+        return replace(shorter, truncated=np.arange(steps) == steps - 1)
+
+
+def has_row_per_frame(column: str) -> bool:
+    return column == "frames" or column.startswith(STATE_PREFIX)

@@ -1,0 +1,118 @@
+"""Playing episodes in several processes, and handing them back in order."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+
+import loky
+from gymnasium.envs.registration import EnvSpec
+from loky.process_executor import BrokenProcessPool
+
+from cswm_data.episode import Episode
+from cswm_data.pieces import piece_path, read_piece, write_piece
+from cswm_data.plan import Plan
+from cswm_data.rollout import Player, Policy
+from cswm_envs.build import registry_entry
+from cswm_envs.errors import CswmError
+
+PIECE_STEPS = 500
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+_player: Player | None = None
+
+
+def _play_piece(player: Player, folder: Path, numbers: range) -> None:
+    try:
+        episodes = [player.play(number) for number in numbers]
+    except CswmError:
+        raise
+    except Exception as error:
+        raise CswmError(f"Playing {player.plan.env.id} raised {type(error).__name__}: {error}") from error
+    write_piece(piece_path(folder, numbers.start), episodes)
+
+
+def _play_piece_in_worker(
+    plan: Plan, policy: Policy | None, entry: EnvSpec | None, folder: Path, numbers: range
+) -> None:
+    global _player
+    _player = _player or Player(plan, policy, entry)
+    _play_piece(_player, folder, numbers)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends this worker if the parent is killed."""
+
+    def exit_when_orphaned() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_when_orphaned, daemon=True).start()
+
+
+@contextmanager
+def _pool(workers: int) -> Iterator[loky.ProcessPoolExecutor]:
+    # Unlike multiprocessing, loky needs no __main__ guard, and can send classes defined in a notebook.
+    pool = loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD)
+    try:
+        yield pool
+    except BrokenProcessPool as error:
+        raise CswmError("A worker process died. The env may have crashed, or memory may have run out.") from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+class _Progress:
+    """Counts finished episodes, and sizes the next piece from them."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.episodes, self.steps = plan, 0, 0
+
+    @property
+    def done(self) -> bool:
+        return self.episodes == self.plan.episodes or self.steps == self.plan.steps
+
+    def next_numbers(self, first: int) -> range:
+        mean_steps = self.steps / self.episodes + self.plan.warmup if self.episodes else PIECE_STEPS
+        # Pieces grow gradually, because the first episodes may be unusually short.
+        stop = first + max(1, min(int(PIECE_STEPS / mean_steps), self.episodes))
+        return range(first, min(stop, self.plan.episodes or stop))
+
+    def take(self, folder: Path) -> Iterator[Episode]:
+        """The episodes of the next piece, as far as the plan wants them."""
+        for episode in read_piece(piece_path(folder, self.episodes)):
+            if self.done:
+                return
+            wanted = episode.cut(self.plan.steps - self.steps) if self.plan.steps else episode
+            self.episodes += 1
+            self.steps += len(wanted)
+            yield wanted
+
+
+def play_plan(player: Player, folder: Path, workers: int) -> Generator[Episode, None, None]:
+    """Every episode of the plan, in order. Those already in ``folder`` are not played again."""
+    plan, progress = player.plan, _Progress(player.plan)
+    while not progress.done and piece_path(folder, progress.episodes).exists():
+        yield from progress.take(folder)
+    if workers == 1 or progress.done:
+        while not progress.done:
+            _play_piece(player, folder, progress.next_numbers(progress.episodes))
+            yield from progress.take(folder)
+        return
+    entry = None if plan.env.atari else registry_entry(plan.env.id)
+    with _pool(workers) as pool:
+        running: deque[Future[None]] = deque()
+        first = progress.episodes
+        while not progress.done:
+            while len(running) < 3 * workers and (numbers := progress.next_numbers(first)):
+                running.append(pool.submit(_play_piece_in_worker, plan, player.policy, entry, folder, numbers))
+                first = numbers.stop
+            running.popleft().result()
+            yield from progress.take(folder)

@@ -1,0 +1,76 @@
+"""Making an env from stored settings. Collectors and agents both come through here."""
+
+import importlib
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import StickyAction, TimeLimit
+
+from cswm_envs.actions import with_plain_actions
+from cswm_envs.atari import AtariGame
+from cswm_envs.errors import InputError, did_you_mean
+from cswm_envs.screens import Screen
+from cswm_envs.spec import EnvSettings, ObservationSpec
+from cswm_envs.wrappers import Frames, FrameSkip
+
+
+def registry_entry(env_id: str) -> EnvSpec:
+    """Gymnasium's entry for ``id`` or ``module:id``. An id without a version means the newest."""
+    module, _, name = env_id.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise InputError(
+                f"Cannot import {module!r} for the env {env_id!r}: {error}. Install it, or put it on PYTHONPATH."
+            ) from error
+    matches = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
+    if not matches:
+        known = {spec.name if spec.namespace == "cswm" else spec.id for spec in gym.registry.values()}
+        raise InputError(
+            f"No env is named {env_id!r}.{did_you_mean(name, known)} "
+            "For an env of your own, write module:id, where importing the module registers the id."
+        )
+    return max(matches, key=lambda spec: spec.version or 0)
+
+
+def make_registered(entry: EnvSpec, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+    """``gymnasium.make``, with the failures that a user can mend put in their terms."""
+    try:
+        return gym.make(entry, disable_env_checker=True, **kwargs)
+    except (gym.error.Error, ImportError, TypeError) as error:
+        raise InputError(f"Cannot make {entry.id}: {error}") from error
+
+
+def make_screen_env(settings: EnvSettings, spec: ObservationSpec, entry: EnvSpec | None = None) -> gym.Env[Any, Any]:
+    """The env with frame skip, sticky actions and plain actions, still showing its whole screen.
+
+    ``entry`` lets a worker process make an env that was registered only in its parent.
+    """
+    if settings.atari:
+        try:
+            return AtariGame(
+                settings.id,
+                spec.frame_skip,
+                spec.max_pool,
+                spec.sticky,
+                render_mode="rgb_array",
+                **settings.kwargs,
+            )
+        except TypeError as error:
+            raise InputError(f"Cannot make {settings.id}: {error}. Check --env-kwargs.") from error
+    rendering = {"render_mode": "rgb_array"} if settings.pixels == "render" else {}
+    env = with_plain_actions(make_registered(entry or registry_entry(settings.id), settings.kwargs | rendering))
+    if spec.sticky:
+        env = StickyAction(env, spec.sticky)
+    try:
+        return Screen(FrameSkip(env, spec.frame_skip), settings)
+    except gym.error.DependencyNotInstalled as error:
+        raise InputError(f"Cannot render {settings.id}: {error}") from error
+
+
+def make_frame_env(settings: EnvSettings, spec: ObservationSpec, entry: EnvSpec | None = None) -> Frames:
+    """The env whose observations are, byte for byte, the frames of a buffer with these settings."""
+    env = make_screen_env(settings, spec, entry)
+    return Frames(TimeLimit(env, settings.max_episode_steps) if settings.max_episode_steps else env, spec)

@@ -1,0 +1,111 @@
+"""From the name that a person types to the settings that are stored."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+
+from cswm_envs.build import make_frame_env, make_registered, make_screen_env, registry_entry
+from cswm_envs.errors import InputError
+from cswm_envs.registration import OWN_ENVS, atari_games
+from cswm_envs.screens import is_image
+from cswm_envs.spec import EnvSettings, ObservationSpec, PixelSource
+
+ATARI_SIZE = (50, 50)
+PAPER_CROPS = {"pong": (35, 190, 0, 160), "space_invaders": (30, 200, 0, 160)}
+SMALLEST_SIDE, LARGEST_SIDE = 16, 64
+ENDLESS_EPISODE_STEPS = 1000
+
+_ATARI_NAME = re.compile(r"(ale_py:)?(?P<space>ale/|cswm/)?(?P<game>.+?)(noframeskip|deterministic)?(-v(?P<v>[045]))?")
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_*'.-]", "", name.lower())
+
+
+def _resolve_atari(
+    name: str, kwargs: dict[str, Any], chosen: dict[str, Any]
+) -> tuple[EnvSettings, ObservationSpec] | None:
+    parts = _ATARI_NAME.fullmatch(name.lower())
+    game = {_letters(game): game for game in atari_games()}.get(_letters(parts["game"])) if parts else None
+    if parts is None or game is None:
+        return None
+    version = None if parts["space"] == "cswm/" else parts["v"]
+    frame_skip = chosen.get("frame_skip", 3 if game == "space_invaders" and version != "5" else 4)
+    # Nothing flickers in Pong, and an odd skip shows both of the frames that Space Invaders alternates.
+    steady = frame_skip == 1 or game == "pong" or (game == "space_invaders" and frame_skip % 2 == 1)
+    spec = ObservationSpec(
+        ATARI_SIZE,
+        PAPER_CROPS.get(game),
+        frame_skip=frame_skip,
+        max_pool=not steady,
+        sticky=0.25 if version in ("0", "5") else 0.0,
+    )
+    kwargs = {"noops": 8, "full_action_space": False} | kwargs
+    return EnvSettings(game, atari=True, kwargs=kwargs, state_keys=("ram",)), replace(spec, **chosen)
+
+
+def _find_pixels(settings: EnvSettings, env: gym.Env[Any, Any], wanted: PixelSource | None) -> EnvSettings:
+    space = env.observation_space
+    parts: dict[Any, gym.Space[Any]] = dict(space.spaces) if isinstance(space, gym.spaces.Dict) else {None: space}
+    keys = [key for key, part in parts.items() if is_image(part)]
+    if wanted != "render" and len(keys) == 1:
+        return replace(settings, pixel_key=keys[0])
+    if wanted != "render" and keys:
+        raise InputError(
+            f"{settings.id} observes several images ({', '.join(keys)}). Wrap it to keep one, or use --pixels render."
+        )
+    if wanted != "observation" and "rgb_array" in env.metadata.get("render_modes", ()):
+        return replace(settings, pixels="render")
+    raise InputError(
+        f"{settings.id} gives no pixels{f' by {wanted}' if wanted else ''}: it observes {space} and renders "
+        f"{env.metadata.get('render_modes') or 'nothing'}. It needs an image observation or rgb_array rendering."
+    )
+
+
+def _resolve_registered(
+    name: str, kwargs: dict[str, Any], pixels: PixelSource | None, chosen: dict[str, Any]
+) -> tuple[EnvSettings, ObservationSpec]:
+    if chosen.get("max_pool"):
+        raise InputError(f"--max-pool is for Atari games, and {name} is not one. Leave it out.")
+    own_ids = {_letters(gym.spec(env_id).name): env_id for env_id in OWN_ENVS}
+    entry = registry_entry(own_ids.get(_letters(name.removesuffix("-v0")), name))
+    own = OWN_ENVS.get(entry.id)
+    module, colon, _ = name.rpartition(":")
+    settings = EnvSettings(
+        module + colon + entry.id,
+        kwargs=kwargs,
+        max_episode_steps=None if own or entry.max_episode_steps else ENDLESS_EPISODE_STEPS,
+        state_keys=own.state_keys if own else (),
+    )
+    with make_registered(entry, kwargs) as env:
+        settings = _find_pixels(settings, env, pixels)
+    with make_screen_env(settings, ObservationSpec(ATARI_SIZE)) as env:
+        height, width, channels = env.observation_space.shape or ()
+    top, bottom, left, right = chosen.get("crop", (0, height, 0, width))
+    rows, columns = (min(max(side, SMALLEST_SIDE), LARGEST_SIDE) for side in (bottom - top, right - left))
+    return settings, replace(ObservationSpec((rows, columns), grey=channels == 1), **chosen)
+
+
+def resolve(
+    name: str, kwargs: dict[str, Any] | None = None, pixels: PixelSource | None = None, **chosen: Any
+) -> tuple[EnvSettings, ObservationSpec]:
+    """The settings for an env's name. ``chosen`` sets fields of the observation spec; None keeps a default.
+
+    >>> print(resolve("space invaders", sticky=0.25)[1])
+    50x50 RGB (area), rows 30:200, columns 0:160, frame skip 3, sticky 0.25
+    """
+    name, kwargs = name.strip(), kwargs or {}
+    chosen = {key: value for key, value in chosen.items() if value is not None}
+    # A user's env may share a game's name, as in "Breakout-v0" registered anew.
+    foreign = name in gym.registry and not str(gym.spec(name).entry_point).startswith(("ale_py", "cswm_envs"))
+    atari = None if foreign else _resolve_atari(name, kwargs, chosen)
+    return atari or _resolve_registered(name, kwargs, pixels, chosen)
+
+
+def make(name: str, render_mode: str | None = None, **options: Any) -> gym.Env[Any, Any]:
+    """The env that ``cswm-collect --env NAME`` records; the entry point of the ``cswm/`` Atari ids."""
+    env = make_frame_env(*resolve(name, **options))
+    env.unwrapped.render_mode = render_mode
+    return env

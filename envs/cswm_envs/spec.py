@@ -1,0 +1,89 @@
+"""The settings that fix what an env shows and accepts. Buffers and runs store them as JSON."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Resample = Literal["area", "lanczos"]
+PixelSource = Literal["observation", "render"]
+StackOrder = Literal["oldest_first", "newest_first"]
+
+
+@dataclass(frozen=True)
+class ObservationSpec:
+    """How an env's screen becomes one uint8 frame of shape ``[C, H, W]`` per step."""
+
+    size: tuple[int, int]
+    """Height and width, after the crop."""
+    crop: tuple[int, int, int, int] | None = None
+    """Top, bottom, left and right, as slice bounds."""
+    grey: bool = False
+    resample: Resample = "area"
+    frame_skip: int = 1
+    max_pool: bool = False
+    """Take the brighter of the last two skipped frames, so that flickering objects stay visible."""
+    sticky: float = 0.0
+    """The chance, at each frame, that the previous action is repeated."""
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        return (1 if self.grey else 3, *self.size)
+
+    def __str__(self) -> str:
+        crop = "rows {}:{}, columns {}:{}".format(*self.crop) if self.crop else "no crop"
+        pooling = " (max of last two)" if self.max_pool else ""
+        return (
+            f"{self.size[0]}x{self.size[1]} {'grey' if self.grey else 'RGB'} ({self.resample}), {crop}, "
+            f"frame skip {self.frame_skip}{pooling}, sticky {self.sticky:g}"
+        )
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    """Which env to make: an ALE game by its ROM name, or any other by its Gymnasium id."""
+
+    id: str
+    atari: bool = False
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    pixels: PixelSource = "observation"
+    pixel_key: str | None = None
+    """The image's key in a Dict observation."""
+    max_episode_steps: int | None = None
+    """A limit on top of the env's own, counted after frame skip."""
+    state_keys: tuple[str, ...] = ()
+    """The entries of ``info`` that hold true state, for scoring only."""
+
+    def __str__(self) -> str:
+        details = [f"{key}={value}" for key, value in self.kwargs.items()]
+        if self.pixels == "render":
+            details.append("pixels from render()")
+        if self.max_episode_steps:
+            details.append(f"at most {self.max_episode_steps} steps an episode")
+        return ("ALE " if self.atari else "") + self.id + (f" ({', '.join(details)})" if details else "")
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """Actions as stored: an index below ``size``, a float vector of length ``size``, or none."""
+
+    kind: Literal["discrete", "continuous", "none"]
+    size: int = 0
+
+    def __str__(self) -> str:
+        return "no actions" if self.kind == "none" else f"{self.size} {self.kind} actions"
+
+
+@dataclass(frozen=True)
+class StackSpec:
+    """How consecutive frames are joined along the channel axis into one observation."""
+
+    depth: int = 2
+    order: StackOrder = "oldest_first"
+
+    @property
+    def lags(self) -> list[int]:
+        """How many steps old each frame is, in channel order."""
+        lags = list(range(self.depth))
+        return lags if self.order == "newest_first" else lags[::-1]
+
+    def __str__(self) -> str:
+        return f"stack of {self.depth}, {self.order.replace('_', ' ')}"
