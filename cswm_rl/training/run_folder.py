@@ -17,6 +17,7 @@ from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.config import PresetName
 from cswm_rl.training.presets import Recipe
 
 FORMAT_VERSION = 1
@@ -41,7 +42,7 @@ class RunRecord:
     """The contents of ``config.json``."""
 
     format_version: int
-    preset: str
+    preset: PresetName
     recipe: Recipe
     observation: ObservationSpec
     actions: ActionSpec

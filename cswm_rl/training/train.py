@@ -33,17 +33,8 @@ def _require_free(out: Path, overwrite: bool) -> None:
         raise InputError(f"{out} exists and is not a run, so it is left alone. Choose another --out.")
 
 
-def _require_same_options(config: TrainConfig, record: RunRecord, out: Path) -> None:
-    stored = record.recipe
-    asked = with_options(stored, config)
-    # These were fitted to the data when the run began, so the first command still resumes it.
-    asked = replace(asked, steps=asked.steps or stored.steps)
-    if record.actions.kind == "none":
-        asked = replace(asked, action_mode=stored.action_mode)
-    changed = differences(stored, asked)
-    if config.preset not in (None, record.preset):
-        changed.append(f"preset was {record.preset}, now {config.preset}")
-    if changed:
+def _require_same_options(stored: RunRecord, asked: RunRecord, out: Path) -> None:
+    if changed := differences(stored, replace(stored, preset=asked.preset, recipe=asked.recipe)):
         raise InputError(f"Cannot resume {out} with other options: {'; '.join(changed)}. Leave those out.")
 
 
@@ -54,19 +45,20 @@ def train(config: TrainConfig) -> Path:
     out = config.out or Path("runs", (config.data[0] if config.data else only_buffer()).stem)
     stored = run_folder.read_record(out) if config.resume and run_folder.is_run(out) else None
     if stored:
-        _require_same_options(config, stored, out)
+        config = replace(config, preset=config.preset or stored.preset)
+        buffers = [Buffer(path) for path in config.data] or find_buffers(out, stored)
     else:
         _require_free(out, config.overwrite)
-
-    buffers = [Buffer(path) for path in config.data] or (
-        find_buffers(out, stored) if stored else [Buffer(only_buffer())]
-    )
+        buffers = [Buffer(path) for path in config.data or [only_buffer()]]
     for buffer in buffers[1:]:
         require_same_kind(buffer, buffers[0].info, buffers[0].path)
-    recipe = stored.recipe if stored else with_options(PRESETS[config.preset or "default"], config)
+    recipe = with_options(stored.recipe if stored else PRESETS[config.preset or "default"], config)
     data = Trajectories(buffers, recipe.stacking, config.memory_gb)
-    record = stored or plan_run(config, recipe, data, out)
-    require_unchanged(buffers, record, out)
+    record = plan_run(config, recipe, data, out)
+    if stored:
+        require_unchanged(buffers, stored, out)
+        _require_same_options(stored, record, out)
+        record = stored
     training, held_out = split_episodes(buffers, record.data)
     trainer = Trainer(record, data, training, device)
 

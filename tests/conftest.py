@@ -1,0 +1,103 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cswm_rl
+
+ROOT = Path(__file__).parents[1]
+SMALL_MODEL = {"num_objects": 3, "embedding_dim": 4, "hidden_dim": 32, "batch_size": 8, "device": "cpu"}
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """Real MNIST in mnist/, and outputs of the 2019 code in reference/. Neither is ours to ship."""
+    folder = Path(os.environ.get("CSWM_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("CSWM_TEST_DATA names no folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    """Gzipped IDX files of 30 made-up digits."""
+    folder, rng = tmp_path_factory.mktemp("digits"), np.random.default_rng(0)
+    for prefix in ("train", "t10k"):
+        images = np.pad(rng.integers(1, 256, (30, 12, 12), np.uint8), ((0, 0), (8, 8), (8, 8)))
+        for name, array in (("images-idx3", images), ("labels-idx1", np.arange(30, dtype=np.uint8) % 10)):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            (folder / f"{prefix}-{name}-ubyte.gz").write_bytes(gzip.compress(header + array.tobytes()))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def collect_dots(tmp_path_factory):
+    def collect(env_kwargs=None, **options):
+        defaults = {"out": tmp_path_factory.mktemp("dots") / "dots.h5", "workers": 1}
+        size = {} if "steps" in options else {"episodes": 20}
+        config = cswm_rl.CollectConfig(
+            "toy_envs:Dot-v0", env_kwargs=json.dumps(env_kwargs or {}), **(defaults | size | options)
+        )
+        return cswm_rl.collect(config)
+
+    return collect
+
+
+@pytest.fixture(scope="session")
+def train_small(tmp_path_factory):
+    def train(data, **options):
+        defaults = {"out": tmp_path_factory.mktemp("run"), **SMALL_MODEL} | (
+            {} if "epochs" in options else {"steps": 8}
+        )
+        return cswm_rl.train(cswm_rl.TrainConfig(data, **(defaults | options)))
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def dots(collect_dots):
+    return collect_dots(episodes=120)
+
+
+@pytest.fixture(scope="session")
+def dot_run(dots, train_small):
+    return train_small(dots, steps=300, batch_size=16, hidden_dim=64)
+
+
+@pytest.fixture(scope="session")
+def pong(tmp_path_factory):
+    out = tmp_path_factory.mktemp("pong") / "pong.h5"
+    return cswm_rl.collect(cswm_rl.CollectConfig("Pong", out, episodes=6, max_episode_steps=150, workers=1))
+
+
+@pytest.fixture(scope="session")
+def pong_run(pong, train_small):
+    return train_small(pong)
+
+
+class Shell:
+    """Runs the installed commands in an empty folder, as a user would."""
+
+    def __init__(self, folder):
+        scripts = Path(sys.executable).parent
+        environment = {"PYTHONPATH": str(ROOT / "tests"), "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
+        self.options = {"cwd": folder, "text": True, "env": os.environ | environment}
+
+    def __call__(self, *words, code=0):
+        result = subprocess.run(list(map(str, words)), capture_output=True, timeout=240, **self.options)
+        assert result.returncode == code, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    def start(self, *words):
+        return subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, start_new_session=True, **self.options)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)

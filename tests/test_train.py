@@ -1,0 +1,200 @@
+import shutil
+import time
+
+import h5py
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import cswm_rl
+from cswm_data.buffer import Buffer
+from cswm_envs.errors import CswmError, InputError
+from cswm_rl.data.trajectories import Trajectories
+from cswm_rl.training import loop
+from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS, read_record
+from cswm_rl.training.trainer import Trainer
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
+
+
+def weights(run):
+    return (run / WEIGHTS).read_bytes()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"objective": "hinge"},
+        {"preset": "paper"},
+        {"preset": "paper", "encoder": "small", "action_mode": "factored", "num_objects": 2},
+        {"preset": "paper", "encoder": "large", "objective": "rollout", "window": 3, "num_objects": 1},
+    ],
+)
+def test_one_loop_serves_every_preset_and_objective(dots, train_small, options, device):
+    run = train_small(dots, steps=100, device=device, **options)
+    events = EventAccumulator(str(run / EVENTS)).Reload()
+    losses = [event.value for event in events.Scalars("loss/total")]
+    assert losses[-1] < 0.9 * losses[0]
+    assert {"held_out/hits_at_1_after_10", "collapse/effective_rank"} <= set(events.Tags()["scalars"])
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_resumed_run_has_the_weights_of_an_unbroken_one(dots, train_small, tmp_path, monkeypatch, preset):
+    unbroken = train_small(dots, steps=30, preset=preset)
+    update = Trainer.update
+
+    def interrupted(trainer):
+        if trainer.step == 17:
+            raise KeyboardInterrupt
+        return update(trainer)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(Trainer, "update", interrupted)
+        train_small(dots, out=tmp_path, steps=30, preset=preset)
+    assert cswm_rl.inspect(cswm_rl.InspectConfig(tmp_path))["steps_done"] == 17
+    with pytest.raises(InputError, match="--resume"):
+        cswm_rl.load(tmp_path)
+    with pytest.raises(InputError, match="seed was 0, now 3"):
+        cswm_rl.train(cswm_rl.TrainConfig(out=tmp_path, resume=True, seed=3))
+    cswm_rl.train(cswm_rl.TrainConfig(out=tmp_path, resume=True, device="cpu"))
+    assert weights(tmp_path) == weights(unbroken) != weights(train_small(dots, steps=30, preset=preset, seed=1))
+
+
+def test_a_killed_run_resumes_in_a_new_process(dots, shell, tmp_path):
+    options = ["--data", dots, "--steps", 200, "--hidden-dim", 16, "--batch-size", 4, "--device", "cpu"]
+    saving_often = "from cswm_rl import cli; from cswm_rl.training import loop; loop.CHECKPOINT_SECONDS = 0; cli.main()"
+    process = shell.start("python", "-c", saving_often, "train", *options)
+    while not (tmp_path / "runs/dots" / CHECKPOINT).exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.kill()
+    process.communicate()
+    assert not (tmp_path / "runs/dots" / WEIGHTS).exists()
+    shell("cswm-train", *options, "--resume")
+    shell("cswm-train", *options, "--out", "unbroken")
+    assert weights(tmp_path / "runs/dots") == weights(tmp_path / "unbroken")
+
+
+def test_the_first_command_resumes_a_run_that_was_fitted_to_little_data(collect_dots, train_small):
+    path = collect_dots({"control": "none"}, episodes=3)
+    options = {"batch_size": 500, "epochs": 2, "action_mode": "copied"}
+    run = train_small(path, **options)
+    assert read_record(run).recipe.batch_size < 500
+    assert train_small(path, out=run, resume=True, **options) == run
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("ignore_actions", [False, True])
+def test_predictions_depend_on_actions_unless_they_are_ignored(dots, train_small, preset, ignore_actions):
+    model = cswm_rl.load(train_small(dots, preset=preset, ignore_actions=ignore_actions))
+    slots = torch.randn(4, 3, 4)
+    assert (
+        torch.equal(model.predict(slots, [0, 1, 2, 3]), model.predict(slots, np.array([3, 2, 1, 0]))) == ignore_actions
+    )
+
+
+def test_a_buffer_without_actions_implies_ignoring_them(collect_dots, train_small):
+    model = cswm_rl.load(train_small(collect_dots({"control": "none"})))
+    assert model.predict(torch.zeros(2, 3, 4), None).shape == (2, 3, 4)
+
+
+def test_continuous_actions(collect_dots, train_small):
+    model = cswm_rl.load(train_small(collect_dots({"control": "continuous"})))
+    first, second = model.predict(torch.zeros(2, 3, 4), np.array([[1.0, 0.0], [-1.0, 0.5]]))
+    assert not torch.equal(first, second)
+
+
+def test_held_out_episodes_do_not_touch_the_weights(dots, train_small, tmp_path):
+    run, changed = train_small(dots), shutil.copy(dots, tmp_path / "changed.h5")
+    with h5py.File(changed, "r+") as file:
+        for episode in read_record(run).data[0].held_out:
+            start, stop = file["frame_offsets"][episode : episode + 2]
+            file["frames"][start:stop] = 255 - file["frames"][start:stop]
+    assert weights(train_small(changed)) == weights(run)
+
+
+def test_normalisation_is_right_after_a_short_run(dots, train_small):
+    run = train_small(dots, steps=3)
+    data = Trajectories([Buffer(dots)], read_record(run).recipe.stacking)
+    slots = cswm_rl.load(run).encode(data.observations(data.state_rows(np.arange(120)))).flatten(1)
+    assert slots.mean(dim=0).abs().max() < 0.15
+    assert (slots.std(dim=0) - 1).abs().median() < 0.15
+
+
+def test_a_non_finite_loss_stops_training(dots, train_small, tmp_path):
+    with pytest.raises(CswmError, match=r"not finite.*--learning-rate"):
+        train_small(dots, out=tmp_path, steps=200, learning_rate=1e9, preset="paper")
+    assert not (tmp_path / WEIGHTS).exists()
+
+
+def test_overwriting_needs_the_flag_and_spares_other_files(dots, train_small, tmp_path):
+    run = train_small(dots)
+    before = weights(run)
+    (run / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        train_small(dots, out=run)
+    with pytest.raises(InputError, match="factored"):
+        train_small(dots, out=run, overwrite=True, action_mode="factored")
+    assert weights(run) == before != weights(train_small(dots, out=run, overwrite=True, seed=1))
+    assert (run / "notes.txt").read_text() == "mine"
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(InputError, match="not a run"):
+        train_small(dots, out=tmp_path, overwrite=True)
+
+
+def test_flags_override_a_config_file(dots, train_small, tmp_path):
+    file = tmp_path / "small.toml"
+    file.write_bytes(b'\xef\xbb\xbfepochs = 3\r\nlearning-rate = 1\r\nstack = 3\r\nseed = 4\r\ndata = "x.h5"\r\n')
+    recipe = read_record(train_small(dots, config=file, seed=0, learning_rate=0.001)).recipe
+    assert (recipe.stack, recipe.seed, recipe.steps, recipe.learning_rate) == (3, 0, 8, 0.001)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("stesp = 3", "Did you mean steps"),
+        ('steps = "3"', "steps: Expected"),
+        ("holdout = 1.5", "holdout"),
+        ("=", "TOML"),
+    ],
+)
+def test_mistakes_in_a_config_file_are_named(dots, train_small, tmp_path, line, cause):
+    (tmp_path / "bad.toml").write_text(line)
+    with pytest.raises(InputError, match=cause):
+        train_small(dots, config=tmp_path / "bad.toml")
+
+
+def test_unusable_data_is_refused(dots, pong, collect_dots, train_small):
+    for data, cause in (
+        ((dots, pong), "does not match"),
+        ((dots, dots), "same episodes"),
+        (collect_dots(episodes=1), "--holdout 0"),
+        (collect_dots({"lengths": [1, 2]}), "a batch needs two"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            train_small(data)
+
+
+def test_a_loaded_model_checks_its_input_and_leaves_the_random_state(dot_run):
+    state = torch.get_rng_state()
+    model = cswm_rl.load(dot_run)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert not model.training
+    observations = np.random.default_rng(0).integers(0, 256, (4, 6, 20, 20), np.uint8)
+    slots = model.encode(observations)
+    torch.testing.assert_close(model.encode(observations[::-1]).flip(0), slots)
+    for wrong in (
+        observations / 255,
+        observations[0],
+        observations.transpose(0, 2, 3, 1),
+        observations.repeat(2, axis=2),
+    ):
+        with pytest.raises(InputError, match=r"\[B, 6, 20, 20\]"):
+            model.encode(wrong)
+    for wrong in (None, [0, 1], [0, 1, 2, 4], [0, -1, 0, 0], [0.5] * 4):
+        with pytest.raises(InputError, match=r"[aA]ctions"):
+            model.predict(slots, wrong)

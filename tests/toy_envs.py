@@ -1,0 +1,85 @@
+"""Small envs with the habits that real ones have. Importing this module registers them."""
+
+import os
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+SIDE = 20
+MOVES = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
+
+
+class Dot(gym.Env):
+    """A square that the agent moves. The corner pixel counts the episode's steps, and the image array is reused."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, look="hwc", control="discrete", lengths=(12, 30), fault=None, render_mode=None):
+        self.look, self.control, self.lengths, self.fault, self.render_mode = look, control, lengths, fault, render_mode
+        self.canvas = np.zeros((SIDE, SIDE, 3), np.uint8)
+        picture = spaces.Box(0, 255, self.canvas.shape, np.uint8)
+        self.observation_space = {
+            "hwc": picture,
+            "chw": spaces.Box(0, 255, (3, SIDE, SIDE), np.uint8),
+            "unit": spaces.Box(0, 1, self.canvas.shape, np.float32),
+            "float": spaces.Box(0, 255, self.canvas.shape, np.float64),
+            "mislabelled": spaces.Box(0, 1, self.canvas.shape, np.float32),
+            "rgba": spaces.Box(0, 255, (SIDE, SIDE, 4), np.uint8),
+            "grey": spaces.Box(0, 255, (SIDE, SIDE), np.uint8),
+            "dict": spaces.Dict(camera=picture, place=spaces.Box(0, SIDE, (2,))),
+            "vector": spaces.Box(0, SIDE, (2,)),
+        }[look]
+        self.action_space = {
+            "discrete": spaces.Discrete(4),
+            "from_one": spaces.Discrete(4, start=1),
+            "multi": spaces.MultiDiscrete([2, 2]),
+            "continuous": spaces.Box(-1, 1, (2,)),
+            "none": spaces.Discrete(1),
+            "text": spaces.Text(3),
+        }[control]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.integers(2, SIDE - 3, size=2)
+        self.time, self.length = 0, self.np_random.integers(*self.lengths)
+        return self.observe(), {}
+
+    def step(self, action):
+        if not self.action_space.contains(action):
+            raise ValueError(f"{action!r} is not in {self.action_space}")
+        if self.fault and self.length == self.lengths[1] - 1 and Path(self.fault).exists():
+            if Path(self.fault).read_text() == "die":
+                os._exit(1)
+            raise RuntimeError("the simulator broke")
+        if self.control == "continuous":
+            move = np.rint(2 * action).astype(int)
+        else:
+            move = MOVES[2 * action[0] + action[1] if self.control == "multi" else action - self.action_space.start]
+        self.place = np.clip(self.place + move, 1, SIDE - 3)
+        self.time += 1
+        return self.observe(), float(self.place[0]) / SIDE, bool(self.time == self.length), False, {}
+
+    def render(self):
+        self.canvas[:] = 30
+        self.canvas[self.place[0] : self.place[0] + 3, self.place[1] : self.place[1] + 3] = (250, 120, 10)
+        self.canvas[0, 0] = self.time
+        return self.canvas
+
+    def observe(self):
+        image, place = self.render(), self.place.astype(np.float32)
+        return {
+            "hwc": lambda: image,
+            "chw": lambda: image.transpose(2, 0, 1),
+            "unit": lambda: (image / 255).astype(np.float32),
+            "float": lambda: image.astype(np.float64),
+            "mislabelled": lambda: image.astype(np.float32),
+            "rgba": lambda: np.dstack([image, np.full((SIDE, SIDE), 255, np.uint8)]),
+            "grey": lambda: image[..., 0],
+            "dict": lambda: {"camera": image, "place": place},
+            "vector": lambda: place,
+        }[self.look]()
+
+
+gym.register("Dot-v0", Dot)
