@@ -42,6 +42,8 @@ class PaperEncoder(SlotEncoder):
         self.convolutions = nn.ModuleList(convolutions)
         self.norms = nn.ModuleList(CountedBatchNorm(width) for width in widths[1:-1])
         stride = self.patch_grid.stride if self.patch_grid else 1
+        if spec.encoder == "medium" and (height % stride or width % stride):
+            self.patch_grid = None  # Pixels past the last cell count in the normalisation, but lie in no patch.
         last = FullPrecisionLinear(spec.hidden_dim, spec.embedding_dim)
         self.mlp = paper_mlp((height // stride) * (width // stride), spec.hidden_dim, last)
 

@@ -14,6 +14,7 @@ from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.metrics.collapse import collapse_measures
 from cswm_rl.metrics.ranking import rank_scores
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.rollouts import Rollouts
 from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS, write_tensors
 from cswm_rl.training.trainer import Trainer
@@ -63,6 +64,7 @@ def run_loop(trainer: Trainer, steps: int, data: Trajectories, held_out: Index, 
     shown: dict[str, str] = {}
     saved_at = time.monotonic()
     with (
+        warm_allocator(),
         SummaryWriter(str(folder / EVENTS), purge_step=trainer.step + 1) as events,
         tqdm(total=steps, initial=trainer.step, desc="Training", unit="step", mininterval=1, smoothing=0.05) as bar,
     ):

@@ -1,0 +1,22 @@
+"""Runs the benchmarks, and prints a Markdown table for each."""
+
+import argparse
+import platform
+from importlib import import_module
+
+import loky
+import torch
+
+SUITES = ("training", "collection", "reading", "interfaces", "scaling")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+suites = parser.parse_args().suites or SUITES
+if unknown := set(suites) - set(SUITES):
+    parser.error(f"no suite is named {', '.join(unknown)}")
+
+processor = torch.cpu.get_capabilities().get("cpu_name", platform.processor())
+print(f"{processor}, {loky.cpu_count()} cores, torch {torch.__version__}")
+for suite in suites:
+    print(f"\n## {suite}\n", flush=True)
+    import_module(f"benchmarks.{suite}").main()
