@@ -17,8 +17,8 @@ from cswm_envs.resolve import resolve
 STEPS = 50_000
 
 
-def bare_step(name: str, steps: int = 10_000) -> float:
-    """Seconds for a random step on one core, resets included, with no screen ever read."""
+def bare_step(name: str, screens: bool = True, steps: int = 10_000) -> float:
+    """Seconds for a random step on one core, resets included, with or without reading the RGB screen."""
     settings, spec = resolve(name)
     ale = AtariGame(settings.id).ale
     choices = ale.getMinimalActionSet()
@@ -27,6 +27,8 @@ def bare_step(name: str, steps: int = 10_000) -> float:
     for action in actions:
         for _ in range(spec.frame_skip):
             ale.act(action)
+        if screens:
+            ale.getScreenRGB()
         if ale.game_over():
             ale.reset_game()
     return (time.perf_counter() - start) / steps
@@ -53,11 +55,15 @@ def plain_paper_episodes(path: Path) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         out, plain_out = Path(folder, "ours.h5"), Path(folder, "plain.h5")
-        header(f"{STEPS:,} steps", "Command", "Bare emulator on all cores", "Share of its speed")
+        header(f"{STEPS:,} steps", "Command", "Bare emulator", "Share", "With no screen read", "Share")
         for game in ("Pong", "SpaceInvaders", "Breakout", "Seaquest"):
             ours = command_cost("cswm-collect", "--env", game, "--steps", STEPS, "--out", out, "--overwrite").seconds
-            bare = alone(bare_step, game) * STEPS / loky.cpu_count()
-            row(game, duration(ours), duration(bare), f"{bare / ours:.0%}")
+            bare = (alone(bare_step, game, screens) * STEPS / loky.cpu_count() for screens in (True, False))
+            row(
+                game,
+                duration(ours),
+                *(cell for seconds in bare for cell in (duration(seconds), f"{seconds / ours:.0%}")),
+            )
         print()
         ours = command_cost("cswm-collect", "--env", "Pong", "--protocol", "paper", "--out", out, "--overwrite").seconds
         plain = alone(plain_paper_episodes, plain_out)

@@ -16,7 +16,7 @@ if __name__ == "__main__":
     with h5py.File(source) as file:
         pixels, actions = file["frames"][:].transpose(0, 2, 3, 1), file["actions"][:].astype(np.float32)
         episodes = [
-            {"pixels": pixels[start + number : stop + number], "action": actions[start:stop, None]}
+            {"pixels": list(pixels[start + number : stop + number]), "action": list(actions[start:stop, None])}
             for number, (start, stop) in enumerate(itertools.pairwise(file["step_offsets"][:]))
         ]
     medians = {}

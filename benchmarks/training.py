@@ -23,6 +23,7 @@ from cswm_rl.training.trainer import Trainer
 GAMES = ("Pong", "SpaceInvaders", "Breakout", "Seaquest", "MsPacman", "Riverraid")
 SMALL = {"encoder": "small", "num_objects": 5, "embedding_dim": 2, "stack": 1}
 THESIS = {"encoder": "large", "num_objects": 15, "embedding_dim": 10, "stack": 1, "batch_size": 512}
+WARM_UP = 4  # Steps until the allocator holds all the memory that a step needs.
 WITHOUT_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 
 
@@ -33,7 +34,7 @@ def our_step(path: Path, options: dict[str, Any]) -> tuple[float, ModelSpec, int
     record = plan_run(config, recipe, data, buffers.FOLDER)
     trainer = Trainer(record, data, np.arange(len(data.steps)), pick_device("auto"))
     with warm_allocator():
-        seconds = seconds_per_call(lambda: trainer.update()["total"].item())
+        seconds = seconds_per_call(lambda: trainer.update()["total"].item(), warm_up=WARM_UP)
     return seconds, record.model_spec, recipe.batch_size * recipe.window
 
 
@@ -43,8 +44,7 @@ def baseline_step(spec: ModelSpec, batch_size: int, tuned: bool) -> float:
     model = PlainModel(spec).to(device, memory_format=layout)  # type: ignore[call-overload]
     optimiser = torch.optim.Adam(model.parameters(), 5e-4)
     images, next_images = (
-        torch.rand(batch_size, *spec.observation_shape, device=device).contiguous(memory_format=layout)
-        for _ in range(2)
+        torch.rand(batch_size, *spec.observation_shape, device=device).clone(memory_format=layout) for _ in range(2)
     )
     actions, shuffle = (
         torch.zeros(batch_size, dtype=torch.long, device=device),
@@ -60,7 +60,7 @@ def baseline_step(spec: ModelSpec, batch_size: int, tuned: bool) -> float:
         return float(loss.detach())
 
     with warm_allocator() if tuned else nullcontext():
-        return seconds_per_call(step, warm_up=1 + tuned)
+        return seconds_per_call(step, warm_up=WARM_UP if tuned else 1)
 
 
 def main() -> None:

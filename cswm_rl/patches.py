@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+PATCH_GROUP = 64  # Convolutions are fastest on a multiple of this many patches.
+
 
 class PatchGrid(NamedTuple):
     """The square patches of a zero-padded image, on each of which one cell of an extractor's output depends."""

@@ -157,7 +157,7 @@ def group_is_alive(group):
 def test_an_interrupted_collection_resumes_to_the_same_data(shell, tmp_path, collect_dots, interruption):
     command = ["cswm-collect", "--env", "toy_envs:Dot-v0", "--steps", 20_000, "--workers", 2]
     process = shell.start(*command)
-    while len(list(tmp_path.glob("data/*.partial/*.npz"))) < 5:
+    while len(list(tmp_path.glob("data/*.partial/*.piece"))) < 5:
         assert process.poll() is None
         time.sleep(0.005)
     if interruption == "kill":

@@ -2,11 +2,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from PIL import Image
 
 from cswm_envs.atari import AtariGame
 from cswm_envs.errors import InputError
 from cswm_envs.registration import atari_games
-from cswm_envs.resize import AreaResize
+from cswm_envs.resize import Resizer
 from cswm_envs.resolve import make, resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*different from the unwrapped version")
@@ -65,7 +66,7 @@ def play(env, seed, steps=120):
     return np.stack(frames)
 
 
-@pytest.mark.parametrize("game", ["Freeway", "Frostbite"])
+@pytest.mark.parametrize("game", ["Freeway", "Frostbite", "Pong", "SpaceInvaders"])
 def test_an_episode_does_not_depend_on_the_one_before(game):
     env = make(game, sticky=0.25)
     first = play(env, seed=1)
@@ -73,8 +74,10 @@ def test_an_episode_does_not_depend_on_the_one_before(game):
     np.testing.assert_array_equal(play(env, seed=1), first)
 
 
-def test_the_emulator_steps_as_ales_own_env_does():
-    ours, theirs = AtariGame("breakout", noops=0), gym.make("ALE/Breakout-v5", repeat_action_probability=0)
+@pytest.mark.parametrize("name", ["Breakout", "Pong", "SpaceInvaders"])
+def test_the_emulator_steps_as_ales_own_env_does(name):
+    ours, theirs = AtariGame(resolve(name)[0].id, noops=0), gym.make(f"ALE/{name}-v5", repeat_action_probability=0)
+    play(ours, seed=2, steps=400)
     np.testing.assert_array_equal(play(ours, seed=3), play(theirs, seed=3))
 
 
@@ -99,12 +102,16 @@ def test_bombs_are_visible_in_space_invaders(name, seed):
 
 
 @pytest.mark.parametrize(("shape", "size"), [((155, 160, 3), (50, 50)), ((17, 23, 1), (16, 19)), ((9, 8, 3), (16, 16))])
-def test_area_resizing_is_the_mean_over_each_pixels_area(shape, size):
-    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    fine = image.repeat(size[0], axis=0).reshape(size[0], shape[0], shape[1], -1).sum(axis=1)
-    sums = fine.repeat(size[1], axis=1).reshape(*size, shape[1], -1).sum(axis=2)
-    area = shape[0] * shape[1]
-    np.testing.assert_array_equal(AreaResize(shape, size)(image), (2 * sums + area) // (2 * area))
+def test_resizing_a_stream_equals_resizing_each_image_afresh(shape, size):
+    rng, area = np.random.default_rng(0), shape[0] * shape[1]
+    image, averaging, lanczos = np.zeros(shape, np.uint8), Resizer(shape, size, "area"), Resizer(shape, size, "lanczos")
+    for changed_rows in (shape[0], 3, 0, 1):
+        image[rng.permutation(shape[0])[:changed_rows]] = rng.integers(256, size=(changed_rows, *shape[1:]))
+        fine = image.repeat(size[0], axis=0).reshape(size[0], shape[0], shape[1], -1).sum(axis=1)
+        sums = fine.repeat(size[1], axis=1).reshape(*size, shape[1], -1).sum(axis=2)
+        np.testing.assert_array_equal(averaging(image), (2 * sums + area) // (2 * area))
+        pillows = Image.fromarray(image.squeeze()).resize(size[::-1], Image.Resampling.LANCZOS)
+        np.testing.assert_array_equal(lanczos(image).squeeze(), pillows)
 
 
 @pytest.mark.parametrize("look", ["chw", "unit", "float", "rgba", "dict", "vector"])

@@ -36,6 +36,6 @@ def choose_feed(data: Trajectories, grid: PatchGrid | None, device: torch.device
     if device.type == "cpu" and grid:
         index = PatchIndex(data, grid)
         sample = index.share(typical_rows)
-        if len(sample.pixels) < MOST_DISTINCT_SHARE * len(typical_rows) * sample.layout.shape[1]:
+        if sample.counts.count_nonzero() < MOST_DISTINCT_SHARE * len(typical_rows) * sample.layout.shape[1]:
             return index.share
     return lambda rows: torch.from_numpy(data.observations(rows)).to(device)

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from torch.nn import functional as F
 
 from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
 from cswm_rl.data.row_store import RowStore
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.patches import PatchGrid, SharedPatches
+from cswm_rl.patches import PATCH_GROUP, PatchGrid, SharedPatches
 
 BLOCK_FRAMES = 64
 
@@ -33,6 +34,12 @@ def _distinct(ids: Ids) -> tuple[Index, Index]:
     return places, inverse
 
 
+def _round_up(count: int, least_unit: int = 1) -> int:
+    """To the next number with at most five significant bits, which adds 6% at most."""
+    unit = max(least_unit, 1 << max(0, count.bit_length() - 5))
+    return -(-count // unit) * unit
+
+
 class PatchIndex:
     """Knows an identity for every patch of every frame, and so can hand over a batch without its repeats."""
 
@@ -52,13 +59,13 @@ class PatchIndex:
         kept, order = _distinct(data.observation_ids[rows])
         stack_rows = data.stack_rows[rows[kept]]
         places, layout = _distinct(combine(self._ids[self._frame_numbers[stack_rows]], axis=1))
+        # The CPU library compiles a kernel for each new shape, so unused copies round the sizes up.
+        places, layout = np.resize(places, _round_up(len(places), PATCH_GROUP)), layout.reshape(len(kept), -1)
+        counts = np.bincount(layout.ravel(), np.bincount(order).repeat(self._cells), minlength=len(places))
         owner, cell = np.divmod(places, self._cells)
-        counts = np.bincount(layout, np.bincount(order).repeat(self._cells))
 
-        images = data.observations(rows[kept])
-        if padding:
-            images = np.pad(images, ((0, 0), (0, 0), (padding, padding), (padding, padding)))
-        windows = sliding_window_view(images, (size, size), axis=(2, 3))[:, :, ::stride, ::stride]
+        images = torch.from_numpy(data.observations(rows[kept]))
+        windows = F.pad(images, [padding] * 4).unfold(2, size, stride).unfold(3, size, stride).numpy()
         pixels = windows[owner, :, cell // self._columns, cell % self._columns]
-        parts = (pixels, cell, counts.astype(np.float32), layout.reshape(len(kept), -1), order)
-        return SharedPatches(*map(torch.from_numpy, parts))
+        layout = np.resize(layout, (_round_up(len(kept)), self._cells))
+        return SharedPatches(*map(torch.from_numpy, (pixels, cell, counts.astype(np.float32), layout, order)))

@@ -7,6 +7,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+BLOCK_NUMBERS = 2**20
+
+
+def _statistics(x: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Each channel's weighted mean and variance, in the precision of ``shares`` and in blocks that stay in cache."""
+    rows = x.permute(0, 2, 3, 1).flatten(1)
+    # Moments about a rough mean lose no digits when the variance is taken as their difference.
+    rough = x[:: len(x) // 64 + 1].mean(dim=(0, 2, 3), dtype=shares.dtype)
+    offset, moments = rough.repeat(x[0, 0].numel()), shares.new_zeros(2, rows.shape[1])
+    size = max(1, BLOCK_NUMBERS // rows.shape[1])
+    for block, block_shares in zip(rows.split(size), shares.split(size), strict=True):
+        deviations = block.to(shares.dtype, copy=True).sub_(offset)
+        moments[0].addmv_(deviations.T, block_shares)
+        moments[1].addmv_(deviations.square_().T, block_shares)
+    first, second = moments.view(2, -1, len(rough)).sum(dim=1)
+    return rough + first, (second - first.square()).clamp(min=0)
+
 
 class _Normalise(torch.autograd.Function):
     """Normalises by given statistics, and back-propagates as if they had been computed from the input."""
@@ -48,10 +65,7 @@ class CountedBatchNorm(nn.BatchNorm2d):
         with torch.no_grad(), torch.autocast(input.device.type, enabled=False):
             total = counts.sum() * input[0, 0].numel()
             shares = counts.to(self.weight.dtype) / total
-            rows = input.permute(0, 2, 3, 1).flatten(1).to(shares.dtype, copy=True)
-            mean = (shares @ rows).view(-1, self.num_features).sum(dim=0)
-            rows -= mean.repeat(input[0, 0].numel())
-            variance = (shares @ rows.square_()).view(-1, self.num_features).sum(dim=0)
+            mean, variance = _statistics(input, shares)
             self.num_batches_tracked += 1
             momentum = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
             self.running_mean.lerp_(mean, momentum)

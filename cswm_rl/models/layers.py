@@ -13,7 +13,10 @@ class FullPrecisionLinear(nn.Linear):
 
 
 def paper_mlp(inputs: int, hidden: int, last: nn.Linear) -> nn.Sequential:
-    """The three-layer network of the 2019 model's slot encoder, edges and nodes."""
+    """The three-layer network of the 2019 model's slot encoder, edges and nodes.
+
+    Give it matrices: with more axes, a linear layer returns a view, which the in-place ReLU makes autograd copy.
+    """
     return nn.Sequential(
         nn.Linear(inputs, hidden),
         nn.ReLU(inplace=True),
@@ -22,9 +25,3 @@ def paper_mlp(inputs: int, hidden: int, last: nn.Linear) -> nn.Sequential:
         nn.ReLU(inplace=True),
         last,
     )
-
-
-def as_numbers(pixels: Tensor, like: Tensor) -> Tensor:
-    """Pixels in the type that products with ``like`` will use. bfloat16 holds 0 to 255 exactly."""
-    kind = pixels.device.type
-    return pixels.to(torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else like.dtype)

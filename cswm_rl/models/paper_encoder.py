@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cswm_rl.models.convolution import Convolution
 from cswm_rl.models.counted_norm import CountedBatchNorm
 from cswm_rl.models.encoder import SlotEncoder
-from cswm_rl.models.layers import FullPrecisionLinear, as_numbers, paper_mlp
+from cswm_rl.models.layers import FullPrecisionLinear, paper_mlp
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.patches import Observations, PatchGrid, SharedPatches
 
@@ -35,7 +36,7 @@ class PaperEncoder(SlotEncoder):
         layers, self._leak, self.patch_grid = EXTRACTORS[spec.encoder]
         channels, height, width = spec.observation_shape
         widths = [channels, *[max(1, spec.hidden_dim // 16)] * (len(layers) - 1), spec.num_objects]
-        convolutions = [nn.Conv2d(widths[index], widths[index + 1], *layer) for index, layer in enumerate(layers)]
+        convolutions = [Convolution(widths[index], widths[index + 1], *layer) for index, layer in enumerate(layers)]
         for convolution in convolutions:
             nn.init.xavier_uniform_(convolution.weight)
             nn.init.zeros_(convolution.get_parameter("bias"))
@@ -52,16 +53,17 @@ class PaperEncoder(SlotEncoder):
             cells = self._extract(observations.pixels, observations.counts).flatten(1)
             # Summing the gradients of a common patch needs more digits than bfloat16 has.
             maps = cells.to(self.mlp[0].get_parameter("weight").dtype).index_select(0, observations.layout.flatten())
-            slots = self.mlp(maps.unflatten(0, observations.layout.shape).transpose(1, 2))
-            return torch.index_select(slots, 0, observations.order)
-        return torch.as_tensor(self.mlp(self._extract(observations).flatten(2)))
+            slots = self._embed(maps.unflatten(0, observations.layout.shape).transpose(1, 2))
+            return slots.index_select(0, observations.order)
+        return self._embed(self._extract(observations).flatten(2))
+
+    def _embed(self, maps: Tensor) -> Tensor:
+        return torch.unflatten(self.mlp(maps.flatten(0, 1)), 0, maps.shape[:2])
 
     def _extract(self, pixels: Tensor, counts: Tensor | None = None) -> Tensor:
         first = self.convolutions[0]
-        assert isinstance(first, nn.Conv2d)
-        numbers = as_numbers(pixels, first.weight).contiguous(memory_format=torch.channels_last)
-        # Patches come with their padding, and scaling the weights is cheaper than scaling the pixels.
-        maps = F.conv2d(numbers, first.weight / 255, first.bias, first.stride, first.padding if counts is None else 0)
+        assert isinstance(first, Convolution)
+        maps = first.of_images(pixels) if counts is None else first.of_patches(pixels)
         for norm, convolution in zip(self.norms, self.convolutions[1:], strict=True):
             maps = convolution(F.leaky_relu(norm(maps, counts), self._leak, inplace=True))
         return maps.sigmoid()

@@ -23,11 +23,12 @@ class PaperTransition(nn.Module):
 
     def forward(self, slots: Tensor, actions: Tensor) -> Tensor:
         senders = slots.index_select(1, self.others.flatten()).unflatten(1, self.others.shape)
-        hidden = torch.cat([slots[:, :, None].expand_as(senders), senders], dim=3)
+        hidden = torch.cat([slots[:, :, None].expand_as(senders), senders], dim=3).flatten(0, 2)
         *layers, last = self.edge
         for layer in layers:
             hidden = layer(hidden)
         # The last layer is linear, so it can follow the sum, and then runs once a slot and not once a pair.
         weight, bias = last.parameters()
-        messages = F.linear(hidden.sum(dim=2), weight, bias * self.others.shape[1])
-        return torch.as_tensor(self.node(torch.cat([slots.to(messages), actions.to(messages), messages], dim=2)))
+        messages = F.linear(hidden.unflatten(0, senders.shape[:3]).sum(dim=2), weight, bias * self.others.shape[1])
+        nodes = torch.cat([slots.to(messages), actions.to(messages), messages], dim=2)
+        return torch.as_tensor(self.node(nodes.flatten(0, 1))).view_as(slots)

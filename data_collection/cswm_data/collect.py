@@ -14,6 +14,7 @@ from cswm_data.buffer import Buffer
 from cswm_data.config import CollectConfig
 from cswm_data.episode import BufferInfo, Episode
 from cswm_data.files import replacing, sole_writer
+from cswm_data.pieces import SUFFIX
 from cswm_data.plan import Plan, plan_collection
 from cswm_data.rollout import Player, Policy
 from cswm_data.schema import checked, differences, from_json, to_json
@@ -43,7 +44,7 @@ def _describe(config: CollectConfig, player: Player) -> BufferInfo:
 
 def _prepare_pieces(folder: Path, plan: Plan, config: CollectConfig) -> None:
     """Keeps the pieces of an interrupted collection only if they belong to this plan."""
-    record, pieces = folder / "plan.json", list(folder.glob("*.npz"))
+    record, pieces = folder / "plan.json", list(folder.glob(f"*{SUFFIX}"))
     if pieces and config.resume:
         if changed := differences(from_json(Plan, record.read_bytes(), str(record)), plan):
             raise InputError(

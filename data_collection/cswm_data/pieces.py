@@ -1,37 +1,38 @@
 """Finished runs of episodes, kept on disk until the buffer is whole so that a collection can resume."""
 
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
+from zlib_ng import zlib_ng
 
-from cswm_data.episode import Episode, has_row_per_frame
+from cswm_data.episode import Episode
 from cswm_data.files import replacing
+
+SUFFIX = ".piece"
+
+Packed = list[dict[str, tuple[str, list[int], bytes]]]
+"""For each episode and column: the type, the shape and the compressed contents."""
 
 
 def piece_path(folder: Path, first_episode: int) -> Path:
-    return folder / f"{first_episode}.npz"
+    return folder / f"{first_episode}{SUFFIX}"
 
 
 def write_piece(path: Path, episodes: list[Episode]) -> None:
-    parts = [episode.columns() for episode in episodes]
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    arrays["sizes"] = np.array([(len(episode.frames), len(episode)) for episode in episodes])
-    # np.savez_compressed has no setting for the level, and its own is several times slower.
-    with (
-        replacing(path) as temporary,
-        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as piece,
-    ):
-        for name, array in arrays.items():
-            with piece.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+    packed: Packed = [
+        {name: (rows.dtype.str, list(rows.shape), zlib_ng.compress(rows.data, 1)) for name, rows in columns.items()}
+        for columns in map(Episode.columns, episodes)
+    ]
+    with replacing(path) as temporary:
+        temporary.write_bytes(msgspec.msgpack.encode(packed))
 
 
 def read_piece(path: Path) -> Iterator[Episode]:
-    with np.load(path) as piece:
-        arrays = dict(piece)
-    frame_ends, step_ends = arrays.pop("sizes").cumsum(axis=0)[:-1].T
-    parts = [np.split(array, frame_ends if has_row_per_frame(name) else step_ends) for name, array in arrays.items()]
-    for columns in zip(*parts, strict=True):
-        yield Episode.from_columns(dict(zip(arrays, columns, strict=True)))
+    for columns in msgspec.msgpack.decode(path.read_bytes(), type=Packed):
+        arrays = {}
+        for name, (dtype, shape, content) in columns.items():
+            size = np.dtype(dtype).itemsize * int(np.prod(shape))
+            arrays[name] = np.frombuffer(zlib_ng.decompress(content, bufsize=size), dtype).reshape(shape)
+        yield Episode.from_columns(arrays)

@@ -11,6 +11,9 @@ from cswm_envs.errors import InputError
 
 MAX_FRAMES = 108_000  # ALE's own limit: 30 minutes of play.
 SETTLING_FRAMES = 4  # Pong draws its first frames in other colours.
+# A snapshot leaves out the state of the video chip's current frame, so a reset must follow a restore. These
+# games always finish their frames and can do without it, which saves a fifth of the paper protocol's time.
+RESTORED_AFTER_RESET = ("pong", "space_invaders")
 
 
 class AtariGame(gym.Env[NDArray[np.uint8], int]):
@@ -50,7 +53,11 @@ class AtariGame(gym.Env[NDArray[np.uint8], int]):
                 if value not in offered:
                     raise InputError(f"{game} has no {name} {value}. Choose one of {offered}.")
                 choose(value)
-        self._power_on = self.ale.cloneState(include_rng=True)
+        self._first_screen = None
+        if game in RESTORED_AFTER_RESET:
+            self.ale.reset_game()
+            self._first_screen = self.ale.getScreenRGB()
+        self._snapshot = self.ale.cloneState(include_rng=True)
         self._actions = self.ale.getLegalActionSet() if full_action_space else self.ale.getMinimalActionSet()
         self._held = Action.NOOP
         self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
@@ -60,12 +67,12 @@ class AtariGame(gym.Env[NDArray[np.uint8], int]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
         super().reset(seed=seed)
-        # The snapshot holds no screen; reset_game draws one before anything else runs.
-        self.ale.restoreState(self._power_on)
-        self.ale.reset_game()
+        self.ale.restoreState(self._snapshot)
+        if self._first_screen is None:
+            self.ale.reset_game()
         self._held = Action.NOOP
         if not self.noops:
-            return self.ale.getScreenRGB(), self._info()
+            return self.ale.getScreenRGB() if self._first_screen is None else self._first_screen.copy(), self._info()
         steps = int(self.np_random.integers(1, self.noops + 1))
         screen, _ = self._play(Action.NOOP, max(steps * self.frame_skip, SETTLING_FRAMES))
         return screen, self._info()

@@ -1,13 +1,16 @@
 """The one path from an env's screen to a stored frame: crop, resize, colour."""
 
 from math import gcd
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from cswm_envs.errors import InputError
-from cswm_envs.spec import ObservationSpec
+from cswm_envs.spec import ObservationSpec, Resample
+
+Pixels = NDArray[np.uint8]
 
 
 def _overlaps(source: int, target: int) -> NDArray[np.int64]:
@@ -19,8 +22,8 @@ def _overlaps(source: int, target: int) -> NDArray[np.int64]:
     return np.asarray(overlap.clip(min=0))
 
 
-class AreaResize:
-    """Exact area averaging of ``[H, W, C]`` images, as two small matrix products.
+class AreaFilter:
+    """Exact area averaging, as two small matrix products.
 
     Pillow's box filter gives each source pixel wholly to one target pixel, which hides small movements.
     The weights are whole numbers, so the sums are exact and every machine gives the same bytes.
@@ -29,19 +32,59 @@ class AreaResize:
     def __init__(self, shape: tuple[int, int, int], size: tuple[int, int]) -> None:
         height, width, channels = shape
         rows, columns = _overlaps(height, size[0]), _overlaps(width, size[1])
-        self._area = rows.shape[1] * columns.shape[1]
-        self._dtype = np.float32 if self._area * 256 < 2**23 else np.float64
+        self._area, self._shape = rows.shape[1] * columns.shape[1], (*size, channels)
+        self._dtype: Any = np.float32 if self._area * 256 < 2**23 else np.float64
         self._rows = rows.astype(self._dtype)
         self._columns = np.kron(columns.T, np.eye(channels)).astype(self._dtype)
-        self._blocks = (-1, rows.shape[1], width * channels)
-        self._shape = (*size, channels)
 
-    def __call__(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        shorter = self._rows @ image.reshape(self._blocks).astype(self._dtype)
-        sums = shorter.reshape(-1, len(self._columns)) @ self._columns
+    def narrow(self, rows: Pixels) -> NDArray[Any]:
+        blocks = rows.reshape(-1, len(self._columns)).astype(self._dtype)
+        return np.asarray(blocks @ self._columns).reshape(len(rows), -1)
+
+    def shorten(self, narrowed: NDArray[Any]) -> Pixels:
+        sums = self._rows @ narrowed.reshape(-1, self._rows.shape[1], narrowed.shape[1])
         sums += self._area // 2
         sums /= self._area
         return np.asarray(sums.astype(np.uint8).reshape(self._shape))
+
+
+class LanczosFilter:
+    """Pillow's filter, which the 2019 data used. Pillow also resizes the rows first, so the bytes are the same."""
+
+    def __init__(self, shape: tuple[int, int, int], size: tuple[int, int]) -> None:
+        self._size = size
+
+    def narrow(self, rows: Pixels) -> NDArray[Any]:
+        return self._resize(rows, len(rows))
+
+    def shorten(self, narrowed: NDArray[Any]) -> Pixels:
+        return self._resize(narrowed, self._size[0])
+
+    def _resize(self, image: Pixels, height: int) -> Pixels:
+        picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        return np.atleast_3d(np.asarray(picture.resize((self._size[1], height), Image.Resampling.LANCZOS)))
+
+
+class Resizer:
+    """Resizes a stream of ``[H, W, C]`` images. Most rows of a game's screen stay as they were, and are reused."""
+
+    def __init__(self, shape: tuple[int, int, int], size: tuple[int, int], resample: Resample) -> None:
+        self._filter = AreaFilter(shape, size) if resample == "area" else LanczosFilter(shape, size)
+        self._latest = np.zeros(shape, np.uint8)
+        self._row_type = np.dtype((np.void, shape[1] * shape[2]))
+        self._latest_rows = self._whole_rows(self._latest)
+        self._narrowed = self._filter.narrow(self._latest).copy()
+
+    def __call__(self, image: Pixels) -> Pixels:
+        changed = (self._whole_rows(image) != self._latest_rows).nonzero()[0]
+        if len(changed):
+            self._latest[changed] = rows = image.take(changed, axis=0)
+            self._narrowed[changed] = self._filter.narrow(rows)
+        return self._filter.shorten(self._narrowed)
+
+    def _whole_rows(self, image: Pixels) -> NDArray[np.void]:
+        """Each row as one value, which NumPy compares faster than its pixels."""
+        return np.frombuffer(np.ascontiguousarray(image), self._row_type)
 
 
 class FrameMaker:
@@ -57,23 +100,17 @@ class FrameMaker:
             )
         self._spec, self._screen_shape = spec, screen_shape
         self._window = np.s_[top:bottom, left:right]
-        self._average = AreaResize((bottom - top, right - left, channels), spec.size)
+        self._resize = Resizer((bottom - top, right - left, channels), spec.size, spec.resample)
 
-    def __call__(self, screen: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def __call__(self, screen: Pixels) -> Pixels:
         if screen.shape != self._screen_shape:
             raise InputError(f"The env's image changed shape, from {self._screen_shape} to {screen.shape}.")
-        image = self._resize(screen[self._window])
+        image = screen[self._window]
+        if image.shape[:2] != self._spec.size:
+            image = self._resize(image)
         if self._spec.grey and image.shape[2] == 3:
             image = np.asarray(Image.fromarray(image).convert("L"))[..., None]
         # Always a copy, because some envs draw every frame into the same array.
         frame = np.empty(self._spec.frame_shape, np.uint8)
         frame[:] = image.transpose(2, 0, 1)
         return frame
-
-    def _resize(self, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        if image.shape[:2] == self._spec.size:
-            return image
-        if self._spec.resample == "area":
-            return self._average(image)
-        picture = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-        return np.atleast_3d(np.asarray(picture.resize(self._spec.size[::-1], Image.Resampling.LANCZOS)))

@@ -5,12 +5,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
 
-from cswm_envs.resize import FrameMaker
+from cswm_envs.resize import FrameMaker, Pixels
 from cswm_envs.spec import ObservationSpec, StackSpec
-
-Pixels = NDArray[np.uint8]
 
 
 class FrameSkip(gym.Wrapper[Any, Any, Any, Any]):
