@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import loky
@@ -96,7 +97,9 @@ def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
         with sole_writer(pieces, out):
             _prepare_pieces(pieces, plan, config)
             with closing(play_plan(player, pieces, workers)) as episodes:
-                write_buffer(out, info, _with_progress(episodes, plan), pieces / "buffer.tmp")
+                # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
+                started = chain([next(episodes)], episodes)
+                write_buffer(out, info, _with_progress(started, plan), pieces / "buffer.tmp")
             shutil.rmtree(pieces, ignore_errors=True)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from zlib_ng import zlib_ng
+import zstandard
 
 from cswm_data.episode import Episode
 from cswm_data.files import replacing
@@ -21,8 +21,9 @@ def piece_path(folder: Path, first_episode: int) -> Path:
 
 
 def write_piece(path: Path, episodes: list[Episode]) -> None:
+    compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
     packed: Packed = [
-        {name: (rows.dtype.str, list(rows.shape), zlib_ng.compress(rows.data, 1)) for name, rows in columns.items()}
+        {name: (rows.dtype.str, list(rows.shape), compress(rows.data)) for name, rows in columns.items()}
         for columns in map(Episode.columns, episodes)
     ]
     with replacing(path) as temporary:
@@ -30,9 +31,11 @@ def write_piece(path: Path, episodes: list[Episode]) -> None:
 
 
 def read_piece(path: Path) -> Iterator[Episode]:
+    decompress = zstandard.ZstdDecompressor().decompress
     for columns in msgspec.msgpack.decode(path.read_bytes(), type=Packed):
-        arrays = {}
-        for name, (dtype, shape, content) in columns.items():
-            size = np.dtype(dtype).itemsize * int(np.prod(shape))
-            arrays[name] = np.frombuffer(zlib_ng.decompress(content, bufsize=size), dtype).reshape(shape)
-        yield Episode.from_columns(arrays)
+        yield Episode.from_columns(
+            {
+                name: np.frombuffer(decompress(content), dtype).reshape(shape)
+                for name, (dtype, shape, content) in columns.items()
+            }
+        )

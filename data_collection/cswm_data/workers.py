@@ -1,7 +1,10 @@
 """Playing episodes in several processes, and handing them back in order."""
 
+import gc
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -45,8 +48,11 @@ def _play_piece_in_worker(
     _play_piece(_player, folder, numbers)
 
 
-def _follow_parent(parent: int) -> None:
+def _start_worker(parent: int, player: Player | None) -> None:
     """Leaves Ctrl-C to the parent, and ends this worker if the parent is killed."""
+    global _player
+    _player = player
+    gc.freeze()  # loky collects garbage every second, and need not look through the imported modules.
 
     def exit_when_orphaned() -> None:
         while os.getppid() == parent:
@@ -57,10 +63,19 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=exit_when_orphaned, daemon=True).start()
 
 
+def _can_fork(player: Player) -> bool:
+    """Forked workers start at once, with the game loaded. That is safe only if no other code or thread comes along."""
+    own_code_only = player.plan.env.atari and not player.policy and "torch" not in sys.modules
+    return sys.platform == "linux" and own_code_only and threading.active_count() == 1
+
+
 @contextmanager
-def _pool(workers: int) -> Iterator[loky.ProcessPoolExecutor]:
+def _pool(workers: int, player: Player) -> Iterator[loky.ProcessPoolExecutor]:
+    context, inherited = (multiprocessing.get_context("fork"), player) if _can_fork(player) else (None, None)
     # Unlike multiprocessing, loky needs no __main__ guard, and can send classes defined in a notebook.
-    pool = loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(
+        workers, context=context, initializer=_start_worker, initargs=(os.getpid(), inherited), env=ONE_THREAD
+    )
     try:
         yield pool
     except BrokenProcessPool as error:
@@ -107,7 +122,7 @@ def play_plan(player: Player, folder: Path, workers: int) -> Generator[Episode, 
             yield from progress.take(folder)
         return
     entry = None if plan.env.atari else registry_entry(plan.env.id)
-    with _pool(workers) as pool:
+    with _pool(workers, player) as pool:
         running: deque[Future[None]] = deque()
         first = progress.episodes
         while not progress.done:

@@ -12,6 +12,8 @@ from cswm_envs.spec import ObservationSpec, Resample
 
 Pixels = NDArray[np.uint8]
 
+ONE_THREAD_PRODUCT = 2**18  # More multiplications than this wake OpenBLAS's threads, which then spin on every core.
+
 
 def _overlaps(source: int, target: int) -> NDArray[np.int64]:
     """How much of each source pixel lies in each target pixel, for the block that repeats along an axis."""
@@ -38,7 +40,8 @@ class AreaFilter:
         self._columns = np.kron(columns.T, np.eye(channels)).astype(self._dtype)
 
     def narrow(self, rows: Pixels) -> NDArray[Any]:
-        blocks = rows.reshape(-1, len(self._columns)).astype(self._dtype)
+        products = 1 if rows.size * self._columns.shape[1] <= ONE_THREAD_PRODUCT else len(rows)
+        blocks = rows.reshape(products, -1, len(self._columns)).astype(self._dtype)
         return np.asarray(blocks @ self._columns).reshape(len(rows), -1)
 
     def shorten(self, narrowed: NDArray[Any]) -> Pixels:
@@ -71,20 +74,21 @@ class Resizer:
     def __init__(self, shape: tuple[int, int, int], size: tuple[int, int], resample: Resample) -> None:
         self._filter = AreaFilter(shape, size) if resample == "area" else LanczosFilter(shape, size)
         self._latest = np.zeros(shape, np.uint8)
-        self._row_type = np.dtype((np.void, shape[1] * shape[2]))
-        self._latest_rows = self._whole_rows(self._latest)
+        self._word = np.dtype(f"u{gcd(shape[1] * shape[2], 8)}")
+        self._latest_words = self._words(self._latest)
+        self._row_starts = np.arange(shape[0]) * (len(self._latest_words) // shape[0])
         self._narrowed = self._filter.narrow(self._latest).copy()
 
     def __call__(self, image: Pixels) -> Pixels:
-        changed = (self._whole_rows(image) != self._latest_rows).nonzero()[0]
+        changed = np.logical_or.reduceat(self._words(image) != self._latest_words, self._row_starts).nonzero()[0]
         if len(changed):
             self._latest[changed] = rows = image.take(changed, axis=0)
             self._narrowed[changed] = self._filter.narrow(rows)
         return self._filter.shorten(self._narrowed)
 
-    def _whole_rows(self, image: Pixels) -> NDArray[np.void]:
-        """Each row as one value, which NumPy compares faster than its pixels."""
-        return np.frombuffer(np.ascontiguousarray(image), self._row_type)
+    def _words(self, image: Pixels) -> NDArray[Any]:
+        """The bytes as wide integers, which compare faster."""
+        return np.frombuffer(np.ascontiguousarray(image), self._word)
 
 
 class FrameMaker:
