@@ -39,4 +39,6 @@ def noise() -> Path:
 
 def barely_trained(preset: Any) -> Path:
     """A Pong run for timing, on which the values of the weights have no bearing."""
-    return cswm_rl.train(cswm_rl.TrainConfig((collected("Pong"),), FOLDER / preset, preset, steps=1, overwrite=True))
+    return cswm_rl.train(
+        cswm_rl.TrainConfig((collected("Pong"),), FOLDER / preset, preset=preset, steps=1, overwrite=True)
+    )

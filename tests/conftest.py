@@ -9,9 +9,29 @@ import numpy as np
 import pytest
 
 import cswm_rl
+from cswm_data.buffer import Buffer
 
 ROOT = Path(__file__).parents[1]
 SMALL_MODEL = {"num_objects": 3, "embedding_dim": 4, "hidden_dim": 32, "batch_size": 8, "device": "cpu"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Imports a source, and opens the result."""
+
+    def run(source, **options):
+        return Buffer(
+            cswm_rl.import_source(cswm_rl.ImportConfig(source, tmp_path / "out.h5", overwrite=True, **options))
+        )
+
+    return run
 
 
 @pytest.fixture(scope="session")
@@ -88,8 +108,8 @@ class Shell:
         environment = {"PYTHONPATH": str(ROOT / "tests"), "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
         self.options = {"cwd": folder, "text": True, "env": os.environ | environment}
 
-    def __call__(self, *words, code=0):
-        result = subprocess.run(list(map(str, words)), capture_output=True, timeout=240, **self.options)
+    def __call__(self, *words, code=0, **options):
+        result = subprocess.run(list(map(str, words)), capture_output=True, timeout=240, **self.options, **options)
         assert result.returncode == code, result.stderr
         assert "Traceback" not in result.stderr
         return result

@@ -1,7 +1,5 @@
 """The paper preset against numbers that the authors' own code produced."""
 
-import re
-
 import numpy as np
 import pytest
 import torch
@@ -10,20 +8,13 @@ from cswm_envs.spec import ActionSpec
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.objectives.hinge import hinge_terms
+from cswm_rl.training.paper_checkpoints import our_name
 
 CASES = {
     "medium_copy_action": ("medium", "copied", 6),
     "small_factored_action": ("small", "factored", 20),
     "large_ignore_action": ("large", "ignored", 1),
 }
-
-
-def our_name(theirs):
-    name = re.sub(r"obj_extractor\.cnn(\d)", lambda found: f"encoder.convolutions.{int(found[1]) - 1}", theirs)
-    name = re.sub(r"obj_extractor\.ln(\d)", lambda found: f"encoder.norms.{int(found[1]) - 1}", name)
-    for layer, place in {"fc1": 0, "fc2": 2, "ln": 3, "fc3": 5}.items():
-        name = name.replace(f"obj_encoder.{layer}", f"encoder.mlp.{place}")
-    return name.replace("transition_model", "transition").replace("_mlp", "")
 
 
 @pytest.mark.parametrize("case", CASES)

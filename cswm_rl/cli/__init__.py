@@ -11,6 +11,8 @@ VERBS = {
     "train": "Train a world model on buffers.",
     "eval": "Score a run on held-out episodes.",
     "inspect": "Describe a buffer or a run.",
+    "import": "Turn outside data into a buffer, or a 2019 checkpoint into a run.",
+    "export": "Write a buffer or an encoder for other tools.",
     "demo": "Go from nothing to a scored Pong model and a short PPO run.",
 }
 RESUMABLE = ("collect", "train")

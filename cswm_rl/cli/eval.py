@@ -30,9 +30,14 @@ def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[st
 
 
 def as_text(scores: dict[str, Any]) -> str:
+    seen = scores["starts_seen_in_training"]
     lines = [
-        f"{scores['run']} on {scores['episodes']} held-out episodes. "
-        f"{scores['starts_seen_in_training']:.0%} of the starting observations also occur in training.",
+        f"{scores['run']} on {scores['episodes']} "
+        + (
+            "episodes. It was imported, so its training data is not known."
+            if seen is None
+            else f"held-out episodes. {seen:.0%} of the starting observations also occur in training."
+        ),
         *_ranking_table("Project's rule", scores["ranking"]),
         *_ranking_table("Reference rule (2019)", scores["reference_ranking"]),
     ]

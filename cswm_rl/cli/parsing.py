@@ -15,11 +15,15 @@ NO_HINT = tyro.conf.arg(help_behavior_hint="")
 JsonFlag = Annotated[bool, tyro.conf.FlagCreatePairsOff, tyro.conf.arg(help="Print one JSON object, not text.")]
 
 
-def _parse(kind: type[Any], verb: str, arguments: Sequence[str], reports: bool) -> dict[str, Any]:
+def _parse(
+    kind: type[Any], verb: str, arguments: Sequence[str], reports: bool, positional: str | None
+) -> dict[str, Any]:
     shown: list[Any] = [("json", JsonFlag, field(default=False))] if reports else []
     for option in fields(kind):
         # The option's own text says what leaving it out means, which "default: None" would contradict.
-        if option.default is None or option.default == ():
+        if option.name == positional:
+            shown.append((option.name, Annotated[option.type, tyro.conf.Positional]))
+        elif option.default is None or option.default == ():
             shown.append((option.name, Annotated[option.type, NO_HINT], option.default))
         elif option.default is False:
             shown.append((option.name, Annotated[bool, NO_HINT, tyro.conf.FlagCreatePairsOff], False))
@@ -29,8 +33,8 @@ def _parse(kind: type[Any], verb: str, arguments: Sequence[str], reports: bool) 
     return dict(vars(parsed))
 
 
-def parse(kind: type[T], verb: str, arguments: Sequence[str]) -> T:
-    return kind(**_parse(kind, verb, arguments, reports=False))
+def parse(kind: type[T], verb: str, arguments: Sequence[str], positional: str | None = None) -> T:
+    return kind(**_parse(kind, verb, arguments, False, positional))
 
 
 def report(
@@ -41,7 +45,7 @@ def report(
     as_text: Callable[[dict[str, Any]], str],
 ) -> None:
     """Runs a verb that has a result, and prints that alone on standard output."""
-    options = _parse(kind, verb, arguments, reports=True)
+    options = _parse(kind, verb, arguments, True, None)
     as_json = options.pop("json")
     with redirect_stdout(sys.stderr):
         result = compute(kind(**options))

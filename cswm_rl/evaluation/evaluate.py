@@ -53,12 +53,13 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
     rollouts = Rollouts(model, data, episodes, config.horizons)
     if missing := sorted(set(config.horizons) - set(rollouts.horizons)):
         log.info("No episode is long enough to score at %s steps.", ", ".join(map(str, missing)))
+    familiar = np.isin(data.observation_ids[rollouts.starts], seen.observations)
     top_k = sorted({1, *config.top_k})
     return {
         "run": str(config.run),
         "data": [str(buffer.path) for buffer in buffers],
         "episodes": len(episodes),
-        "starts_seen_in_training": float(np.isin(data.observation_ids[rollouts.starts], seen.observations).mean()),
+        "starts_seen_in_training": None if record.imported else float(familiar.mean()),
         "ranking": project_ranking(rollouts, config.pool, top_k),
         "reference_ranking": reference_ranking(rollouts, top_k),
         "probes": probe_scores(rollouts.slots, data),

@@ -11,7 +11,7 @@ from cswm_rl.evaluation.config import InspectConfig
 
 
 def _summarise_run(folder: Path) -> dict[str, Any]:
-    from cswm_rl.training import run_folder  # Inspecting a buffer should not wait for torch.
+    from cswm_rl.training import run_folder, tensor_files  # Inspecting a buffer should not wait for torch.
 
     record = run_folder.read_record(folder)
     summary: dict[str, Any] = {"finished": (folder / run_folder.WEIGHTS).exists(), "steps_done": 0}
@@ -19,7 +19,7 @@ def _summarise_run(folder: Path) -> dict[str, Any]:
         parameters = sum(weight.numel() for weight in run_folder.load(folder).parameters())
         summary |= {"steps_done": record.recipe.steps, "parameters": parameters}
     elif (folder / run_folder.CHECKPOINT).exists():
-        summary["steps_done"] = int(run_folder.read_tensors(folder / run_folder.CHECKPOINT)["step"])
+        summary["steps_done"] = int(tensor_files.read_tensors(folder / run_folder.CHECKPOINT)["step"])
     return summary | {"observation_shape": list(record.model_spec.observation_shape)} | dict(to_plain(record))
 
 

@@ -24,8 +24,9 @@ def object_coordinates(buffer: Buffer) -> dict[str, NDArray[np.float64]]:
                 values[out_of_play] = np.nan
         return coordinates
     if "state/positions" in buffer.column_names:
-        # Nothing in an image says which digit was drawn first, so each axis is put in order.
-        positions = np.sort(buffer.column("state/positions").astype(np.float64), axis=1)
+        positions = buffer.column("state/positions").astype(np.float64)
+        if env and env.id == "cswm/MovingMNIST-v0":
+            positions.sort(axis=1)  # Nothing in an image says which digit was drawn first.
         return {
             f"object_{number}_{axis}": positions[:, number, index]
             for number in range(positions.shape[1])

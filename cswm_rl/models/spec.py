@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
+
+MOST_SLOTS, MOST_WEIGHTS = 256, 500_000_000
 
 EncoderName = Literal["keypoint", "small", "medium", "large"]
 TransitionName = Literal["light", "paper"]
@@ -20,3 +23,20 @@ class ModelSpec:
     num_objects: int
     embedding_dim: int
     hidden_dim: int
+
+    def __post_init__(self) -> None:
+        """Refuses a model that could not be built, from an upper bound on its size."""
+        channels, height, width = self.observation_shape
+        count, size, hidden = self.num_objects, self.embedding_dim, self.hidden_dim
+        inputs = height * width + 100 * channels + count * (3 * size + self.actions.size)
+        if (hidden + count + size) * (inputs + 10 * hidden) > MOST_WEIGHTS or count > MOST_SLOTS:
+            raise InputError(
+                f"{count} slots of {size} numbers with {hidden} hidden units pass the limit of {MOST_SLOTS} slots and "
+                f"{MOST_WEIGHTS:,} weights. Lower --num-objects, --embedding-dim or --hidden-dim."
+            )
+        if self.encoder == "keypoint" and size < 2:
+            raise InputError("A keypoint needs two numbers for its place. Give --embedding-dim 2 or more.")
+        if min(height, width) < (least := 10 if self.encoder == "small" else 5):
+            raise InputError(
+                f"The {self.encoder} encoder needs frames of {least}x{least} or more, not {height}x{width}."
+            )

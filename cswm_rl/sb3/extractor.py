@@ -14,7 +14,8 @@ from cswm_data.schema import from_json, to_json
 from cswm_envs.errors import InputError
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.sb3.matching import View
-from cswm_rl.training.run_folder import load, new_model, read_record, tensor_bytes
+from cswm_rl.training.run_folder import load, new_model, read_record
+from cswm_rl.training.tensor_files import tensor_bytes
 
 
 class SlotExtractor(BaseFeaturesExtractor):

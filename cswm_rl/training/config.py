@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from cswm_data.ranges import PositiveFloat, PositiveInt, Seed, Share
+from cswm_envs.spec import StackDepth
 
 AtLeastTwo = Annotated[int, Meta(ge=2)]
-StackDepth = Annotated[int, Meta(ge=1, le=5)]
 ObjectiveName = Literal["rollout", "hinge"]
 PresetName = Literal["default", "paper"]
 
@@ -22,8 +22,10 @@ class TrainConfig:
     """The buffers to train on. Default: the only one in data/."""
     out: Path | None = None
     """The run's folder. Default: runs/NAME, after the first buffer."""
+    name: str | None = None
+    """Short for --out runs/NAME."""
     preset: PresetName | None = None
-    """default, or paper for the 2019 model and its settings."""
+    """default, or paper for the 2019 model and its settings. Naming one of the paper's extractors implies paper."""
     ignore_actions: bool = False
     """Make predictions independent of actions. Implied by a buffer that has none."""
     objective: ObjectiveName | None = None
@@ -42,6 +44,10 @@ class TrainConfig:
     """The transition model."""
     action_mode: Literal["copied", "factored"] | None = None
     """Give every slot the whole action, or give each slot its own part of it."""
+    copy_action: bool = False
+    """The 2019 code's name for --action-mode copied."""
+    action_dim: PositiveInt | None = None
+    """As in the 2019 code: each slot takes this many actions, factored unless --copy-action is given."""
     num_objects: PositiveInt | None = None
     """Slots, K."""
     embedding_dim: PositiveInt | None = None

@@ -16,7 +16,8 @@ from cswm_rl.metrics.ranking import rank_scores
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.rollouts import Rollouts
-from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS, write_tensors
+from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS
+from cswm_rl.training.tensor_files import write_tensors
 from cswm_rl.training.trainer import Trainer
 
 LOG_STEPS = 25

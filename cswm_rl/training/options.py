@@ -24,6 +24,17 @@ def _read_file(path: Path) -> TrainConfig:
     return from_plain(TrainConfig, options, str(path))
 
 
+def _without_shorthand(config: TrainConfig) -> TrainConfig:
+    """Turns the 2019 scripts' options into ours."""
+    if (config.name and config.out) or (config.copy_action and config.action_mode == "factored"):
+        raise InputError("--name stands for --out, and --copy-action for --action-mode copied. Give one of each pair.")
+    if config.name:
+        config = replace(config, out=Path("runs", config.name))
+    if config.copy_action or (config.action_dim and not config.action_mode):
+        config = replace(config, action_mode="copied" if config.copy_action else "factored")
+    return config
+
+
 def complete_options(config: TrainConfig) -> TrainConfig:
     """Checked options, with the config file's values wherever no flag was given."""
     if isinstance(config.data, str | Path):
@@ -36,12 +47,14 @@ def complete_options(config: TrainConfig) -> TrainConfig:
         stored = _read_file(config.config)
         if config.steps or config.epochs:
             stored = replace(stored, steps=None, epochs=None)
+        if config.name or config.out:
+            stored = replace(stored, name=None, out=None)
         config = replace(stored, **flags)
     if config.steps and config.epochs:
         raise InputError("--steps and --epochs both set the length of training. Give one of them.")
     if config.resume and config.overwrite:
         raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
-    return config
+    return _without_shorthand(config)
 
 
 def only_buffer() -> Path:

@@ -14,7 +14,7 @@ from cswm_envs.spec import ActionSpec
 from cswm_rl.data.split import held_out_episodes
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.presets import Recipe
+from cswm_rl.training.presets import Recipe, preset_name
 from cswm_rl.training.run_folder import FORMAT_VERSION, DataSource, RunRecord
 from cswm_rl.training.sources import split_episodes
 
@@ -36,12 +36,18 @@ def _hold_out(data: Trajectories, share: float, out: Path) -> list[DataSource]:
     return sources
 
 
-def _fit_model(recipe: Recipe, actions: ActionSpec) -> Recipe:
+def _fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Recipe:
     if actions.kind == "none":
         recipe = replace(recipe, action_mode="ignored")
     if recipe.action_mode == "factored" and actions.size % recipe.num_objects:
         raise InputError(
             f"{actions} cannot be factored over {recipe.num_objects} slots. Change --num-objects or --action-mode."
+        )
+    sharing = recipe.num_objects if recipe.action_mode == "factored" else 1
+    if config.action_dim and recipe.action_mode != "ignored" and config.action_dim * sharing != actions.size:
+        raise InputError(
+            f"--action-dim {config.action_dim} with {recipe.action_mode} actions means {config.action_dim * sharing} "
+            f"in all, but the buffer has {actions}. Check --copy-action, or leave --action-dim out."
         )
     return recipe
 
@@ -65,11 +71,11 @@ def plan_run(config: TrainConfig, recipe: Recipe, data: Trajectories, out: Path)
     info = data.buffers[0].info
     sources = _hold_out(data, recipe.holdout, out)
     training, _ = split_episodes(data.buffers, sources)
-    recipe = _fit_batches(_fit_model(recipe, info.actions), config, data, training)
+    recipe = _fit_batches(_fit_model(recipe, config, info.actions), config, data, training)
     versions = {library: version(library) for library in ("cswm-rl", "torch", "numpy")}
     return RunRecord(
         FORMAT_VERSION,
-        config.preset or "default",
+        preset_name(config),
         recipe,
         info.observation,
         info.actions,

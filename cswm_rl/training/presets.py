@@ -1,11 +1,13 @@
 """Named recipes. Options of the same name replace their fields."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
-from cswm_envs.spec import StackOrder, StackSpec
+from cswm_data.episode import BufferInfo
+from cswm_data.ranges import PositiveInt
+from cswm_envs.spec import StackDepth, StackOrder, StackSpec
 from cswm_rl.models.spec import ActionMode, EncoderName, TransitionName
-from cswm_rl.training.config import ObjectiveName, TrainConfig
+from cswm_rl.training.config import ObjectiveName, PresetName, TrainConfig
 
 
 @dataclass(frozen=True)
@@ -14,9 +16,9 @@ class Recipe:
 
     encoder: EncoderName
     transition: TransitionName
-    num_objects: int
-    embedding_dim: int
-    hidden_dim: int
+    num_objects: PositiveInt
+    embedding_dim: PositiveInt
+    hidden_dim: PositiveInt
     stack_order: StackOrder
     objective: ObjectiveName
     window: int
@@ -26,7 +28,7 @@ class Recipe:
     steps: int | None = None
     epochs: int | None = None
     action_mode: ActionMode = "copied"
-    stack: int = 2
+    stack: StackDepth = 2
     seed: int = 0
     holdout: float = 0.1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -66,6 +68,28 @@ PRESETS = {
         epochs=200,
     ),
 }
+
+
+GRID_WORLD: dict[str, Any] = {"num_objects": 5, "embedding_dim": 2, "action_mode": "factored", "epochs": 100}
+PAPER_SETTINGS: dict[str, dict[str, Any]] = {
+    "cswm/Shapes-v0": GRID_WORLD | {"encoder": "small"},
+    "cswm/Blocks-v0": GRID_WORLD | {"encoder": "large"},
+    "cswm/ThreeBody-v0": {"epochs": 100},
+}
+"""Where the paper departs from its Atari settings."""
+
+
+def preset_name(config: TrainConfig) -> PresetName:
+    return config.preset or ("default" if config.encoder in (None, "keypoint") else "paper")
+
+
+def preset_recipe(name: PresetName, info: BufferInfo) -> Recipe:
+    recipe = PRESETS[name]
+    if name == "paper" and info.paper_stack:
+        recipe = replace(recipe, stack=info.paper_stack.depth, stack_order=info.paper_stack.order)
+    if name == "paper" and info.env:
+        recipe = replace(recipe, **PAPER_SETTINGS.get(info.env.id, {}))
+    return recipe
 
 
 def with_options(recipe: Recipe, config: TrainConfig) -> Recipe:

@@ -1,24 +1,23 @@
 """The run folder: its record, its weights, and loading a model from it."""
 
+import hashlib
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import safetensors.torch
 import torch
-from safetensors import SafetensorError
-from torch import Tensor
 
 from cswm_data.files import replacing
-from cswm_data.schema import from_json, to_json
+from cswm_data.schema import from_plain, to_json, to_plain
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.training.config import PresetName
 from cswm_rl.training.presets import Recipe
+from cswm_rl.training.tensor_files import CHECKSUM, read_tensors
 
 FORMAT_VERSION = 1
 RECORD = "config.json"
@@ -49,6 +48,8 @@ class RunRecord:
     env: EnvSettings | None
     data: list[DataSource]
     versions: dict[str, str]
+    imported: bool = False
+    """Whether another program trained it, on data that is not known."""
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -79,17 +80,24 @@ def read_record(folder: str | Path) -> RunRecord:
         raise InputError(f"{folder} is not a run: it has no {RECORD}. Give a folder that cswm-train wrote.")
     if not is_run(path.parent):
         raise InputError(f"{path} is damaged, or is not a run's record. Restore it, or train again.")
-    content = path.read_bytes()
-    if (version := msgspec.json.decode(content)["format_version"]) != FORMAT_VERSION:
+    content = msgspec.json.decode(path.read_bytes())
+    if (version := content["format_version"]) != FORMAT_VERSION:
         raise InputError(
             f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade cswm-rl."
         )
-    return from_json(RunRecord, content, str(path))
+    if content.pop(CHECKSUM, None) != _record_checksum(content):
+        raise InputError(f"{path} is damaged or was edited: its checksum does not match. Restore it, or train again.")
+    return from_plain(RunRecord, content, str(path))
+
+
+def _record_checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
 
 
 def write_record(folder: Path, record: RunRecord) -> None:
+    content = to_plain(record)
     with replacing(folder / RECORD) as temporary:
-        temporary.write_text(to_json(record) + "\n", encoding="utf-8")
+        temporary.write_text(to_json(content | {CHECKSUM: _record_checksum(content)}) + "\n", encoding="utf-8")
 
 
 def clear_run(folder: Path) -> None:
@@ -97,22 +105,6 @@ def clear_run(folder: Path) -> None:
     for name in (WEIGHTS, CHECKPOINT, SEEN):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / EVENTS, ignore_errors=True)
-
-
-def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
-    return safetensors.torch.save({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()})
-
-
-def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(tensor_bytes(tensors))
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return safetensors.torch.load_file(path)
-    except (SafetensorError, FileNotFoundError) as error:
-        raise InputError(f"{path} is missing or damaged: {error}. Restore it, or train again.") from error
 
 
 def new_model(spec: ModelSpec, seed: int) -> WorldModel:

@@ -8,7 +8,8 @@ import torch
 
 from cswm_rl.data.hashing import Ids
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.training.run_folder import SEEN, read_tensors, write_tensors
+from cswm_rl.training.run_folder import SEEN
+from cswm_rl.training.tensor_files import read_tensors, write_tensors
 
 
 @dataclass(frozen=True)

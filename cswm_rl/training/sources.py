@@ -16,7 +16,16 @@ from cswm_rl.training.run_folder import DataSource, RunRecord
 def require_same_kind(buffer: Buffer, other: BufferInfo | RunRecord, other_name: str | Path) -> None:
     """Refuses a buffer whose frames or actions mean something else. Sticky actions may differ."""
     info = buffer.info
-    if info.actions != other.actions or replace(info.observation, sticky=0) != replace(other.observation, sticky=0):
+    # An import counts discrete actions up to the largest that it meets.
+    fewer = (
+        (not info.env or getattr(other, "imported", False))
+        and info.actions.kind == other.actions.kind == "discrete"
+        and info.actions.size < other.actions.size
+    )
+    ignored = isinstance(other, RunRecord) and other.imported and other.recipe.action_mode == "ignored"
+    if not (info.actions == other.actions or fewer or ignored) or replace(info.observation, sticky=0) != replace(
+        other.observation, sticky=0
+    ):
         raise InputError(
             f"{buffer.path} does not match {other_name}. Collect it with the same settings.\n"
             f"  {buffer.path}: {info.observation}, {info.actions}\n"

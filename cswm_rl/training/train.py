@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cswm_data.buffer import Buffer
-from cswm_data.files import LOCK, sole_writer
+from cswm_data.files import LOCK, TEMPORARY, sole_writer
 from cswm_data.schema import differences
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Trajectories
@@ -15,7 +15,7 @@ from cswm_rl.training.hardware import pick_device
 from cswm_rl.training.loop import run_loop
 from cswm_rl.training.options import complete_options, only_buffer
 from cswm_rl.training.planning import plan_run
-from cswm_rl.training.presets import PRESETS, with_options
+from cswm_rl.training.presets import preset_name, preset_recipe, with_options
 from cswm_rl.training.run_folder import CHECKPOINT, WEIGHTS, RunRecord
 from cswm_rl.training.seen import Seen
 from cswm_rl.training.sources import find_buffers, require_same_kind, require_unchanged, split_episodes
@@ -29,7 +29,7 @@ def _require_free(out: Path, overwrite: bool) -> None:
         if not overwrite:
             unfinished = "" if (out / WEIGHTS).exists() else " continue it with --resume,"
             raise InputError(f"{out} already holds a run. Choose another --out,{unfinished} or use --overwrite.")
-    elif out.is_file() or any(path.name != LOCK and path.suffix != ".tmp" for path in out.glob("*")):
+    elif out.is_file() or any(path.name != LOCK and path.suffix != TEMPORARY for path in out.glob("*")):
         raise InputError(f"{out} exists and is not a run, so it is left alone. Choose another --out.")
 
 
@@ -44,6 +44,8 @@ def train(config: TrainConfig) -> Path:
     device = pick_device(config.device)
     out = config.out or Path("runs", (config.data[0] if config.data else only_buffer()).stem)
     stored = run_folder.read_record(out) if config.resume and run_folder.is_run(out) else None
+    if stored and stored.imported:
+        raise InputError(f"{out} was imported, and has no training to resume. Choose another --out.")
     if stored:
         config = replace(config, preset=config.preset or stored.preset)
         buffers = [Buffer(path) for path in config.data] or find_buffers(out, stored)
@@ -52,7 +54,7 @@ def train(config: TrainConfig) -> Path:
         buffers = [Buffer(path) for path in config.data or [only_buffer()]]
     for buffer in buffers[1:]:
         require_same_kind(buffer, buffers[0].info, buffers[0].path)
-    recipe = with_options(stored.recipe if stored else PRESETS[config.preset or "default"], config)
+    recipe = with_options(stored.recipe if stored else preset_recipe(preset_name(config), buffers[0].info), config)
     data = Trajectories(buffers, recipe.stacking, config.memory_gb)
     record = plan_run(config, recipe, data, out)
     if stored:

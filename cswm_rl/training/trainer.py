@@ -13,7 +13,8 @@ from cswm_rl.models.world_model import WorldModel
 from cswm_rl.objectives import OBJECTIVES
 from cswm_rl.training.hardware import has_fast_bfloat16
 from cswm_rl.training.optimiser import Optimiser
-from cswm_rl.training.run_folder import RunRecord, new_model, read_tensors, write_tensors
+from cswm_rl.training.run_folder import RunRecord, new_model
+from cswm_rl.training.tensor_files import read_tensors, write_tensors
 
 ADAPTATION_FRAMES = 501
 CALIBRATION_BATCHES, CALIBRATION_ROWS = 8, 512

@@ -1,10 +1,9 @@
 """Reading a buffer file."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,17 @@ from cswm_data.episode import (
     Episode,
     has_row_per_frame,
 )
+from cswm_data.hdf5 import damaged, reading, require_self_contained
+from cswm_data.limits import MOST_FRAMES, require_at_most, require_fits_memory
 from cswm_data.schema import from_json
 from cswm_envs.errors import InputError
 
 BLOCK_BYTES = 2**23
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 class Buffer:
@@ -37,10 +43,12 @@ class Buffer:
         self.path = Path(path)
         if not self.path.is_file():
             raise InputError(f"There is no buffer file at {self.path}. Make one with cswm-collect.")
+        self._stamp = _stamp(self.path)
         with self._open() as file:
             self.info = self._read_info(file)
-            self.frame_offsets: NDArray[np.int64] = self._whole(file, "frame_offsets")[:]
-            self.step_offsets: NDArray[np.int64] = self._whole(file, "step_offsets")[:]
+            require_self_contained(file, self.path)
+            self.frame_offsets: NDArray[np.int64] = self._small(file, "frame_offsets")[:]
+            self.step_offsets: NDArray[np.int64] = self._small(file, "step_offsets")[:]
             self.column_names = ["frames", "rewards", "terminated", "truncated"]
             self.column_names += [] if self.info.actions.kind == "none" else ["actions"]
             self.column_names += [STATE_PREFIX + key for key in file.get("state", ())]
@@ -50,10 +58,19 @@ class Buffer:
         return len(self.step_offsets) - 1
 
     def __getitem__(self, index: int) -> Episode:
-        index = range(len(self))[index]
+        (episode,) = self._episodes([range(len(self))[index]])
+        return episode
+
+    def __iter__(self) -> Iterator[Episode]:
+        return self._episodes(range(len(self)))
+
+    def _episodes(self, numbers: Iterable[int]) -> Iterator[Episode]:
         with self._open() as file:
-            columns = {name: file[name][slice(*self._offsets(name)[index : index + 2])] for name in self.column_names}
-        return Episode.from_columns(columns)
+            columns = {name: file[name] for name in self.column_names}
+            for number in numbers:
+                yield Episode.from_columns(
+                    {name: rows[slice(*self._offsets(name)[number : number + 2])] for name, rows in columns.items()}
+                )
 
     @property
     def transitions(self) -> int:
@@ -61,21 +78,24 @@ class Buffer:
 
     def column(self, name: str) -> NDArray[Any]:
         with self._open() as file:
-            return np.asarray(file[name])
+            return np.asarray(file[name] if name == "frames" else self._small(file, name))
 
     def scan_frames(self, sink: Callable[[NDArray[np.uint8]], None] | None = None) -> NDArray[np.uint64]:
         """Reads every frame in blocks, passing each block to ``sink`` if given, and returns a hash of each."""
-        hashes = np.empty(self.frame_offsets[-1], np.uint64)
+        parts = []
+        for block in self._frame_blocks():
+            parts.append(np.array([xxhash.xxh3_64_intdigest(frame) for frame in block], np.uint64))
+            if sink:
+                sink(block)
+        self.__dict__["frame_hashes"] = hashes = np.concatenate(parts)
+        return hashes
+
+    def _frame_blocks(self) -> Iterator[NDArray[np.uint8]]:
         with self._open() as file:
             frames = file["frames"]
             rows = max(1, BLOCK_BYTES // frames[0].nbytes)
             for start in range(0, len(frames), rows):
-                block = frames[start : start + rows]
-                hashes[start : start + rows] = [xxhash.xxh3_64_intdigest(frame) for frame in block]
-                if sink:
-                    sink(block)
-        self.__dict__["frame_hashes"] = hashes
-        return hashes
+                yield frames[start : start + rows]
 
     @cached_property
     def frame_hashes(self) -> NDArray[np.uint64]:
@@ -90,21 +110,14 @@ class Buffer:
 
     @contextmanager
     def _open(self) -> Iterator[h5py.File]:
-        try:
-            # Buffers are replaced whole and never changed in place, so a reader needs no lock.
-            with h5py.File(self.path, "r", locking=False) as file:
-                yield file
-        except PermissionError:
-            raise
-        except (OSError, KeyError, RuntimeError) as error:
-            raise self._damaged(str(error)) from error
-
-    def _damaged(self, cause: str) -> InputError:
-        return InputError(f"{self.path} is damaged or is not a buffer: {cause}. Restore it or collect it again.")
+        with reading(self.path) as file:
+            if _stamp(self.path) != self._stamp:
+                raise InputError(f"{self.path} was replaced while it was being read. Start again.")
+            yield file
 
     def _read_info(self, file: h5py.File) -> BufferInfo:
-        if file.attrs.get("format") != FORMAT_NAME:
-            raise InputError(f"{self.path} is an HDF5 file, but not a cswm-rl buffer. Make one with cswm-collect.")
+        if "format" not in file.attrs or np.bytes_(file.attrs["format"]) != FORMAT_NAME.encode():
+            raise InputError(f"{self.path} is an HDF5 file, but not a cswm-rl buffer. Convert it with cswm import.")
         if (version := file.attrs["format_version"]) != FORMAT_VERSION:
             raise InputError(
                 f"{self.path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade cswm-rl."
@@ -114,25 +127,32 @@ class Buffer:
     def _offsets(self, column: str) -> NDArray[np.int64]:
         return self.frame_offsets if has_row_per_frame(column) else self.step_offsets
 
-    def _whole(self, file: h5py.File, name: str) -> h5py.Dataset:
+    def _small(self, file: h5py.File, name: str) -> h5py.Dataset:
+        """A column that may be read whole."""
         column = file[name]
-        # HDF5 reads a chunk that was never written as zeros.
-        if column.chunks and column.id.get_num_chunks() < ceil(len(column) / column.chunks[0]):
-            raise self._damaged(f"part of {name} was never written")
+        require_at_most(len(column), MOST_FRAMES, f"rows of {name}", self.path)
+        require_fits_memory(column.shape, column.dtype.itemsize, self.path)
         return column
 
     def _check_shapes(self, file: h5py.File) -> None:
         steps = np.diff(self.step_offsets)
-        expected = np.cumsum([0, *(steps + 1 + self.info.lead_frames)])
+        expected = self.step_offsets + np.arange(len(self.step_offsets)) * (1 + self.info.lead_frames)
+        require_at_most(len(file["frames"]), MOST_FRAMES, "frames", self.path)
         if (
             not len(steps)
             or steps.min() < 1
             or self.step_offsets[0]
             or not np.array_equal(self.frame_offsets, expected)
         ):
-            raise self._damaged("its episode offsets do not add up")
+            raise damaged(self.path, "its episode offsets do not add up")
         for name in self.column_names:
-            if len(self._whole(file, name)) != self._offsets(name)[-1]:
-                raise self._damaged(f"{name} has {len(file[name])} rows, not {self._offsets(name)[-1]}")
+            if len(file[name]) != self._offsets(name)[-1]:
+                raise damaged(self.path, f"{name} has {len(file[name])} rows, not {self._offsets(name)[-1]}")
+        actions = self.info.actions
+        if actions.kind != "none":
+            taken = self._small(file, "actions")[:]
+            indices = taken.dtype.kind in "iu" and taken.ndim == 1 and 0 <= taken.min() <= taken.max() < actions.size
+            if not (indices if actions.kind == "discrete" else taken.shape[1:] == (actions.size,)):
+                raise damaged(self.path, f"its actions are not {actions}")
         if file["frames"].shape[1:] != self.info.observation.frame_shape or file["frames"].dtype != np.uint8:
-            raise self._damaged(f"its frames are not uint8 {self.info.observation.frame_shape}")
+            raise damaged(self.path, f"its frames are not uint8 {self.info.observation.frame_shape}")

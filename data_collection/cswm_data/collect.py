@@ -1,7 +1,6 @@
 """The ``collect`` verb."""
 
 import logging
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from importlib.metadata import version
@@ -14,14 +13,15 @@ from tqdm import tqdm
 from cswm_data.buffer import Buffer
 from cswm_data.config import CollectConfig
 from cswm_data.episode import BufferInfo, Episode
-from cswm_data.files import replacing, sole_writer
-from cswm_data.pieces import SUFFIX
+from cswm_data.files import TEMPORARY, sole_writer
+from cswm_data.pieces import SUFFIX, pieces_folder, prepare_pieces, remove_pieces
 from cswm_data.plan import Plan, plan_collection
 from cswm_data.rollout import Player, Policy
-from cswm_data.schema import checked, differences, from_json, to_json
+from cswm_data.schema import checked, differences
 from cswm_data.workers import play_plan
 from cswm_data.writer import write_buffer
 from cswm_envs.errors import InputError
+from cswm_envs.registration import OWN_ENVS
 
 log = logging.getLogger(__name__)
 
@@ -40,24 +40,8 @@ def _describe(config: CollectConfig, player: Player) -> BufferInfo:
         "action_space": str(env.action_space),
         "versions": {library: version(library) for library in LIBRARIES},
     }
-    return BufferInfo(plan.observation, player.actions, plan.env, plan.lead_frames, origin)
-
-
-def _prepare_pieces(folder: Path, plan: Plan, config: CollectConfig) -> None:
-    """Keeps the pieces of an interrupted collection only if they belong to this plan."""
-    record, pieces = folder / "plan.json", list(folder.glob(f"*{SUFFIX}"))
-    if pieces and config.resume:
-        if changed := differences(from_json(Plan, record.read_bytes(), str(record)), plan):
-            raise InputError(
-                f"Cannot resume {folder}: {'; '.join(changed)}. Repeat the first options, or use --overwrite."
-            )
-        return
-    if pieces and not config.overwrite:
-        raise InputError(f"{folder} holds an interrupted collection. Finish it with --resume, or use --overwrite.")
-    for piece in pieces:
-        piece.unlink()
-    with replacing(record) as temporary:
-        temporary.write_text(to_json(plan), encoding="utf-8")
+    stack = OWN_ENVS[plan.env.id].paper_stack if plan.env.id in OWN_ENVS else None
+    return BufferInfo(plan.observation, player.actions, plan.env, plan.lead_frames, origin, stack)
 
 
 def _is_finished(out: Path, plan: Plan, info: BufferInfo) -> bool:
@@ -83,11 +67,11 @@ def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
     out = config.out or Path("data", f"{plan.name}.h5")
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file name, such as {out / f'{plan.name}.h5'}.")
-    pieces = out.with_name(f"{out.name}.partial")
+    pieces = pieces_folder(out)
     player = Player(plan, policy)
     with closing(player.env):
         info = _describe(config, player)
-        if out.exists() and not config.overwrite and not (config.resume and pieces.exists()):
+        if out.exists() and not config.overwrite and not (config.resume and any(pieces.glob(f"*{SUFFIX}"))):
             if config.resume and _is_finished(out, plan, info):
                 log.info("%s is already complete.", out)
                 return out
@@ -95,11 +79,11 @@ def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
         log.info("%s is %s: %s, %s.", config.env, plan.env, plan.observation, player.actions)
         workers = min(config.workers or loky.cpu_count(), plan.episodes or plan.steps or 1)
         with sole_writer(pieces, out):
-            _prepare_pieces(pieces, plan, config)
+            prepare_pieces(pieces, plan, config.resume, config.overwrite)
             with closing(play_plan(player, pieces, workers)) as episodes:
                 # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
                 started = chain([next(episodes)], episodes)
-                write_buffer(out, info, _with_progress(started, plan), pieces / "buffer.tmp")
-            shutil.rmtree(pieces, ignore_errors=True)
+                write_buffer(out, info, _with_progress(started, plan), pieces / f"buffer{TEMPORARY}")
+            remove_pieces(pieces)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out

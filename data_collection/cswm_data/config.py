@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share
+from cswm_envs.spec import FrameSkip
 
 
 @dataclass(frozen=True)
@@ -12,13 +13,14 @@ class CollectConfig:
     """Roll out a random policy in a Gymnasium env, and store the episodes in an HDF5 buffer."""
 
     env: str
-    """An ALE game (Pong, space_invaders, ALE/Pong-v5), MovingMNIST, a Gymnasium id, or module:id."""
+    """An ALE game (Pong, space_invaders, ALE/Pong-v5), MovingMNIST, Shapes, Blocks, ThreeBody,
+    a Gymnasium id, or module:id."""
     out: Path | None = None
     """The buffer to write. Default: data/NAME.h5."""
     steps: PositiveInt | None = None
     """Transitions to store; the last episode is cut to fit. Default: 50,000."""
     episodes: PositiveInt | None = None
-    """Episodes to store, in place of --steps. Default: 1,000 in the paper protocol, 6,000 in Moving MNIST."""
+    """Episodes to store, in place of --steps. Default: the papers' numbers in their protocol and envs."""
     protocol: Literal["games", "paper"] = "games"
     """Whole episodes, or the 2019 paper's windows of 10 steps after a warm-up."""
     seed: Seed = 0
@@ -37,7 +39,7 @@ class CollectConfig:
     """Store one channel. Default: only if the env is grey."""
     resample: Literal["area", "lanczos"] | None = None
     """The resizing filter. Default: area, or lanczos in the paper protocol."""
-    frame_skip: PositiveInt | None = None
+    frame_skip: FrameSkip | None = None
     """Frames per step. Default: 4 in Atari (3 in Space Invaders), 1 elsewhere."""
     max_pool: bool | None = None
     """Atari: keep the brighter of a step's last two frames. Default: wherever objects may flicker."""

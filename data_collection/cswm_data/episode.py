@@ -1,12 +1,14 @@
 """One episode in memory, and what a buffer records about all of its episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec
+from cswm_data.ranges import Count
+from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec, StackSpec
 
 FORMAT_NAME = "cswm-buffer"
 FORMAT_VERSION = 1
@@ -20,10 +22,12 @@ class BufferInfo:
     observation: ObservationSpec
     actions: ActionSpec
     env: EnvSettings | None = None
-    lead_frames: int = 0
+    lead_frames: Count = 0
     """Frames before each episode's first state, kept only to fill its first stack."""
     origin: dict[str, Any] = field(default_factory=dict)
     """How the data was made: seed, protocol, the env's own spaces, library versions."""
+    paper_stack: StackSpec | None = None
+    """How the paper, or the file that was imported, stacks these frames. The paper preset follows it."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,20 @@ class Episode:
         }
         steps = (columns[name] for name in ("rewards", "terminated", "truncated"))
         return cls(columns["frames"], columns.get("actions"), *steps, state)  # type: ignore[call-arg, arg-type]
+
+    @classmethod
+    def from_steps(
+        cls, frames: Sequence[NDArray[np.uint8]], steps: Sequence[tuple[Any, float, bool, bool]], spec: ActionSpec
+    ) -> "Episode":
+        """Each step is its action, its reward, and whether it terminated and was truncated."""
+        actions, rewards, terminated, truncated = zip(*steps, strict=True)
+        return cls(
+            np.array(frames),
+            None if spec.kind == "none" else np.array(actions, np.int64 if spec.kind == "discrete" else np.float32),
+            np.array(rewards, np.float32),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+        )
 
     def cut(self, steps: int) -> "Episode":
         """At most the first ``steps`` steps, marked as truncated if any were dropped."""

@@ -65,6 +65,8 @@ def plan_collection(config: CollectConfig) -> Plan:
         max_pool=config.max_pool,
         sticky=config.sticky,
     )
+    own = OWN_ENVS.get(env.id)
+    paper = paper and not own  # Their whole episodes are what the papers used.
     kwargs, warmup = dict(env.kwargs), 0
     if env.atari:
         if paper:
@@ -74,7 +76,6 @@ def plan_collection(config: CollectConfig) -> Plan:
         kwargs["full_action_space"] |= config.full_action_space
     elif config.noops is not None or config.full_action_space:
         raise InputError(f"--noops and --full-action-space are for Atari games, and {config.env} is not one.")
-    own = OWN_ENVS.get(env.id)
     steps, episodes = config.steps, config.episodes
     if not steps and not episodes:
         episodes = PAPER_EPISODES if paper else own.default_episodes if own else None

@@ -1,6 +1,7 @@
 """Playing one episode, which depends on the plan and the episode's number alone."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from cswm_data.episode import Episode
 from cswm_data.plan import Plan
-from cswm_envs.actions import action_spec
+from cswm_envs.actions import PlainActions
 from cswm_envs.build import make_frame_env
 from cswm_envs.errors import InputError
 
@@ -25,7 +26,7 @@ class Player:
     def __init__(self, plan: Plan, policy: Policy | None = None, entry: EnvSpec | None = None) -> None:
         self.plan, self.policy = plan, policy
         self.env = make_frame_env(plan.env, plan.observation, entry)
-        self.actions = action_spec(self.env.action_space)
+        self.actions = PlainActions(self.env.action_space).spec
 
     def play(self, number: int) -> Episode:
         rng = np.random.default_rng([self.plan.seed, number])
@@ -44,16 +45,8 @@ class Player:
             states.append(self._state(info))
             steps.append((np.array(action), float(reward), terminated, truncated))
             over = terminated or truncated
-        actions, rewards, terminations, truncations = zip(*steps, strict=True)
-        kind = self.actions.kind
-        return Episode(
-            np.stack(frames),
-            None if kind == "none" else np.array(actions, np.int64 if kind == "discrete" else np.float32),
-            np.array(rewards, np.float32),
-            np.array(terminations, bool),
-            np.array(truncations, bool),
-            {key: np.stack([state[key] for state in states]) for key in self.plan.env.state_keys},
-        )
+        true_state = {key: np.array([state[key] for state in states]) for key in self.plan.env.state_keys}
+        return replace(Episode.from_steps(frames, steps, self.actions), state=true_state)
 
     def _start(self, rng: np.random.Generator) -> list[tuple[NDArray[np.uint8], dict[str, NDArray[Any]]]]:
         """Resets and warms up, and returns the lead frames and the first state's frame, with true states."""

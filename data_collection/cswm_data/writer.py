@@ -11,6 +11,7 @@ from zlib_ng import zlib_ng
 
 from cswm_data.episode import FORMAT_NAME, FORMAT_VERSION, BufferInfo, Episode
 from cswm_data.files import replacing
+from cswm_data.hdf5 import writing
 from cswm_data.schema import to_json
 
 CHUNK_BYTES = 2**17
@@ -23,6 +24,11 @@ def _fletcher32(content: bytes) -> bytes:
     running = words.cumsum()
     first, second = ((int(total) - 1) % 65_535 + 1 for total in (running[-1], running.sum()))
     return (second << 16 | first).to_bytes(4, "little")
+
+
+def _text(value: str) -> NDArray[Any]:
+    """A string of fixed length. HDF5's checksums do not cover those of variable length."""
+    return np.array(value.encode(), h5py.string_dtype(length=len(value.encode())))
 
 
 class _Column:
@@ -63,8 +69,8 @@ class _Column:
 
 def write_buffer(path: Path, info: BufferInfo, episodes: Iterable[Episode], temporary: Path | None = None) -> None:
     """Writes one or more episodes. ``path`` appears, or is replaced, only once the file is whole."""
-    with replacing(path, temporary) as unfinished, h5py.File(unfinished, "w", libver=("v110", "v110")) as file:
-        file.attrs.update(format=FORMAT_NAME, format_version=FORMAT_VERSION, info=to_json(info))
+    with replacing(path, temporary) as unfinished, writing(unfinished, libver=("v110", "v110")) as (file, check_disk):
+        file.attrs.update(format=_text(FORMAT_NAME), format_version=FORMAT_VERSION, info=_text(to_json(info)))
         columns: dict[str, _Column] = {}
 
         def append(arrays: dict[str, NDArray[Any]]) -> None:
@@ -78,5 +84,6 @@ def write_buffer(path: Path, info: BufferInfo, episodes: Iterable[Episode], temp
         for episode in episodes:
             ends += [[len(episode.frames)], [len(episode)]]
             append(episode.columns() | {"frame_offsets": ends[0], "step_offsets": ends[1]})
+            check_disk()
         for column in columns.values():
             column.flush()

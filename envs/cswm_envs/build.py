@@ -1,6 +1,5 @@
 """Making an env from stored settings. Collectors and agents both come through here."""
 
-import importlib
 from typing import Any
 
 import gymnasium as gym
@@ -10,21 +9,18 @@ from gymnasium.wrappers import StickyAction, TimeLimit
 from cswm_envs.actions import with_plain_actions
 from cswm_envs.atari import AtariGame
 from cswm_envs.errors import InputError, did_you_mean
-from cswm_envs.screens import Screen
+from cswm_envs.modules import import_env_module
+from cswm_envs.registration import atari_games
+from cswm_envs.screens import with_screens
 from cswm_envs.spec import EnvSettings, ObservationSpec
 from cswm_envs.wrappers import Frames, FrameSkip
 
 
-def registry_entry(env_id: str) -> EnvSpec:
+def registry_entry(env_id: str, typed: bool = False) -> EnvSpec:
     """Gymnasium's entry for ``id`` or ``module:id``. An id without a version means the newest."""
     module, _, name = env_id.rpartition(":")
     if module:
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise InputError(
-                f"Cannot import {module!r} for the env {env_id!r}: {error}. Install it, or put it on PYTHONPATH."
-            ) from error
+        import_env_module(module, env_id, typed)
     matches = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
     if not matches:
         known = {spec.name if spec.namespace == "cswm" else spec.id for spec in gym.registry.values()}
@@ -49,6 +45,8 @@ def make_screen_env(settings: EnvSettings, spec: ObservationSpec, entry: EnvSpec
     ``entry`` lets a worker process make an env that was registered only in its parent.
     """
     if settings.atari:
+        if settings.id not in atari_games():
+            raise InputError(f"This version of ALE has no game named {settings.id!r}.")
         try:
             return AtariGame(
                 settings.id,
@@ -65,7 +63,7 @@ def make_screen_env(settings: EnvSettings, spec: ObservationSpec, entry: EnvSpec
     if spec.sticky:
         env = StickyAction(env, spec.sticky)
     try:
-        return Screen(FrameSkip(env, spec.frame_skip), settings)
+        return with_screens(FrameSkip(env, spec.frame_skip), settings)
     except gym.error.DependencyNotInstalled as error:
         raise InputError(f"Cannot render {settings.id}: {error}") from error
 

@@ -9,7 +9,7 @@ import gymnasium as gym
 from cswm_envs.build import make_frame_env, make_registered, make_screen_env, registry_entry
 from cswm_envs.errors import InputError
 from cswm_envs.registration import OWN_ENVS, atari_games
-from cswm_envs.screens import is_image
+from cswm_envs.screens import find_pixels
 from cswm_envs.spec import EnvSettings, ObservationSpec, PixelSource
 
 ATARI_SIZE = (50, 50)
@@ -46,31 +46,13 @@ def _resolve_atari(
     return EnvSettings(game, atari=True, kwargs=kwargs, state_keys=("ram",)), replace(spec, **chosen)
 
 
-def _find_pixels(settings: EnvSettings, env: gym.Env[Any, Any], wanted: PixelSource | None) -> EnvSettings:
-    space = env.observation_space
-    parts: dict[Any, gym.Space[Any]] = dict(space.spaces) if isinstance(space, gym.spaces.Dict) else {None: space}
-    keys = [key for key, part in parts.items() if is_image(part)]
-    if wanted != "render" and len(keys) == 1:
-        return replace(settings, pixel_key=keys[0])
-    if wanted != "render" and keys:
-        raise InputError(
-            f"{settings.id} observes several images ({', '.join(keys)}). Wrap it to keep one, or use --pixels render."
-        )
-    if wanted != "observation" and "rgb_array" in env.metadata.get("render_modes", ()):
-        return replace(settings, pixels="render")
-    raise InputError(
-        f"{settings.id} gives no pixels{f' by {wanted}' if wanted else ''}: it observes {space} and renders "
-        f"{env.metadata.get('render_modes') or 'nothing'}. It needs an image observation or rgb_array rendering."
-    )
-
-
 def _resolve_registered(
     name: str, kwargs: dict[str, Any], pixels: PixelSource | None, chosen: dict[str, Any]
 ) -> tuple[EnvSettings, ObservationSpec]:
     if chosen.get("max_pool"):
         raise InputError(f"--max-pool is for Atari games, and {name} is not one. Leave it out.")
     own_ids = {_letters(gym.spec(env_id).name): env_id for env_id in OWN_ENVS}
-    entry = registry_entry(own_ids.get(_letters(name.removesuffix("-v0")), name))
+    entry = registry_entry(own_ids.get(_letters(name.removesuffix("-v0")), name), typed=True)
     own = OWN_ENVS.get(entry.id)
     module, colon, _ = name.rpartition(":")
     settings = EnvSettings(
@@ -80,7 +62,7 @@ def _resolve_registered(
         state_keys=own.state_keys if own else (),
     )
     with make_registered(entry, kwargs) as env:
-        settings = _find_pixels(settings, env, pixels)
+        settings = find_pixels(settings, env, pixels)
     with make_screen_env(settings, ObservationSpec(ATARI_SIZE)) as env:
         height, width, channels = env.observation_space.shape or ()
     top, bottom, left, right = chosen.get("crop", (0, height, 0, width))

@@ -1,8 +1,16 @@
 """The settings that fix what an env shows and accepts. Buffers and runs store them as JSON."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from msgspec import Meta
+
+DEEPEST_STACK = 5
+MAX_DISCRETE_ACTIONS = 65_536
+
+StackDepth = Annotated[int, Meta(ge=1, le=DEEPEST_STACK)]
+Side = Annotated[int, Meta(ge=1, le=512)]
+FrameSkip = Annotated[int, Meta(ge=1, le=1000)]
 Resample = Literal["area", "lanczos"]
 PixelSource = Literal["observation", "render"]
 StackOrder = Literal["oldest_first", "newest_first"]
@@ -12,21 +20,23 @@ StackOrder = Literal["oldest_first", "newest_first"]
 class ObservationSpec:
     """How an env's screen becomes one uint8 frame of shape ``[C, H, W]`` per step."""
 
-    size: tuple[int, int]
+    size: tuple[Side, Side]
     """Height and width, after the crop."""
     crop: tuple[int, int, int, int] | None = None
     """Top, bottom, left and right, as slice bounds."""
     grey: bool = False
     resample: Resample = "area"
-    frame_skip: int = 1
+    frame_skip: FrameSkip = 1
     max_pool: bool = False
     """Take the brighter of the last two skipped frames, so that flickering objects stay visible."""
     sticky: float = 0.0
     """The chance, at each frame, that the previous action is repeated."""
+    layers: Annotated[int, Meta(ge=1, le=64)] = 1
+    """Images in a frame: more than one only in imported stacks that could not be undone."""
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
-        return (1 if self.grey else 3, *self.size)
+        return ((1 if self.grey else 3) * self.layers, *self.size)
 
     def __str__(self) -> str:
         crop = "rows {}:{}, columns {}:{}".format(*self.crop) if self.crop else "no crop"
@@ -66,7 +76,7 @@ class ActionSpec:
     """Actions as stored: an index below ``size``, a float vector of length ``size``, or none."""
 
     kind: Literal["discrete", "continuous", "none"]
-    size: int = 0
+    size: Annotated[int, Meta(ge=0, le=MAX_DISCRETE_ACTIONS)] = 0
 
     def __str__(self) -> str:
         return "no actions" if self.kind == "none" else f"{self.size} {self.kind} actions"
@@ -76,7 +86,7 @@ class ActionSpec:
 class StackSpec:
     """How consecutive frames are joined along the channel axis into one observation."""
 
-    depth: int = 2
+    depth: StackDepth = 2
     order: StackOrder = "oldest_first"
 
     @property

@@ -1,0 +1,1 @@
+"""Bringing data and models in from other tools, and handing them out."""

@@ -1,0 +1,115 @@
+"""Checkpoints of the 2019 code. Only ``model.pt`` is read, as weights only; ``metadata.pkl`` is a pickle."""
+
+import logging
+import os
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cswm_data.buffer import Buffer
+from cswm_data.files import new_folder
+from cswm_data.importers.config import ImportConfig
+from cswm_data.limits import require_plausible
+from cswm_envs.errors import InputError
+from cswm_envs.spec import DEEPEST_STACK, ActionSpec
+from cswm_rl.models.spec import ActionMode, EncoderName
+from cswm_rl.training import run_folder
+from cswm_rl.training.presets import PRESETS, Recipe
+from cswm_rl.training.run_folder import DataSource, RunRecord
+from cswm_rl.training.seen import Seen
+from cswm_rl.training.tensor_files import write_tensors
+
+log = logging.getLogger(__name__)
+
+EXTRACTOR_OF_KERNEL: dict[int, EncoderName] = {10: "small", 9: "medium", 3: "large"}
+
+
+def our_name(theirs: str) -> str:
+    name = re.sub(r"obj_extractor\.cnn(\d)", lambda found: f"encoder.convolutions.{int(found[1]) - 1}", theirs)
+    name = re.sub(r"obj_extractor\.ln(\d)", lambda found: f"encoder.norms.{int(found[1]) - 1}", name)
+    for layer, place in {"fc1": 0, "fc2": 2, "ln": 3, "fc3": 5}.items():
+        name = name.replace(f"obj_encoder.{layer}", f"encoder.mlp.{place}")
+    return name.replace("transition_model", "transition").replace("_mlp", "")
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                require_plausible(sum(member.file_size for member in archive.infolist()), path.stat().st_size, path)
+                if member := archive.testzip():  # torch.load does not test the checksums.
+                    raise InputError(f"{path} is damaged: the checksum of {member} is wrong. Restore it.")
+        weights = torch.load(path, "cpu", weights_only=True)
+        require_plausible(sum(tensor.nbytes for tensor in weights.values()), path.stat().st_size, path)
+        return {our_name(name.removeprefix("module.")): tensor for name, tensor in weights.items()}
+    except (InputError, PermissionError):
+        raise
+    except Exception as error:  # An unpickler can raise nearly anything.
+        raise InputError(
+            f"{path} is damaged, or holds more than weights ({type(error).__name__}). Give the model.pt that the "
+            "2019 code wrote."
+        ) from error
+
+
+def _infer(weights: dict[str, Tensor], buffer: Buffer, copied: bool, path: Path) -> tuple[Recipe, ActionSpec]:
+    try:
+        kernels = [weights[name].shape for name in sorted(weights) if re.search(r"convolutions\.\d\.weight", name)]
+        (_, channels, kernel, _), slots = kernels[0], kernels[-1][0]
+        encoder, (size, hidden) = EXTRACTOR_OF_KERNEL[kernel], weights["encoder.mlp.5.weight"].shape
+        width = weights["transition.node.0.weight"].shape[1] - hidden - size
+    except (IndexError, KeyError, ValueError) as error:
+        raise InputError(f"{path} does not hold the weights of a 2019 C-SWM.") from error
+    info = buffer.info
+    depth, rest = divmod(channels, info.observation.frame_shape[0])
+    if rest or depth > DEEPEST_STACK:
+        raise InputError(f"{path} takes {channels} channels, which no stack of the frames in {buffer.path} has.")
+    mode: ActionMode = "ignored" if not width else "copied" if copied else "factored"
+    actions = ActionSpec("discrete", width * (1 if copied else slots)) if width else info.actions
+    if width and not (info.actions.kind == "discrete" and info.actions.size <= actions.size):
+        raise InputError(
+            f"With its actions {mode}, {path} takes {actions}, but {buffer.path} has {info.actions}. Check "
+            "--copy-action, and --num-actions in the buffer's import."
+        )
+    if mode == "factored" and slots > 1 and info.actions.size == width:
+        log.warning("The buffer's %d actions suggest that this model was trained with --copy-action.", width)
+    paper = PRESETS["paper"]
+    order = info.paper_stack.order if info.paper_stack else paper.stack_order
+    sizes = replace(paper, encoder=encoder, num_objects=slots, embedding_dim=size, hidden_dim=hidden)
+    return replace(sizes, action_mode=mode, stack=depth, stack_order=order, epochs=None), actions
+
+
+def import_checkpoint(path: Path, config: ImportConfig) -> Path:
+    """Writes a run that counts every episode of ``config.data`` as held out, and returns its folder."""
+    if not config.data:
+        raise InputError(f"{path} is a checkpoint, and does not say what its frames are. Give a buffer as --data.")
+    out = config.out or Path("runs", path.resolve().parent.name)
+    weights, buffer = _read_weights(path), Buffer(config.data)
+    recipe, actions = _infer(weights, buffer, config.copy_action, path)
+    place, info = buffer.path.resolve(), buffer.info
+    source = DataSource(place, Path(os.path.relpath(place, out.resolve())), buffer.digest, list(range(len(buffer))))
+    record = RunRecord(
+        run_folder.FORMAT_VERSION, "paper", recipe, info.observation, actions, info.env, [source], {}, True
+    )
+    model = run_folder.new_model(record.model_spec, recipe.seed)
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        problem = str(error).splitlines()[1].strip()
+        raise InputError(
+            f"{path} does not fit the {info.observation.frame_shape} frames of {buffer.path}: {problem}"
+        ) from error
+    with new_folder(out, config.overwrite, run_folder.is_run, "a run") as folder:
+        run_folder.write_record(folder, record)
+        write_tensors(folder / run_folder.WEIGHTS, model.state_dict())
+        Seen(*np.zeros((2, 0), np.uint64)).write(folder)
+        run_folder.clear_run(out)
+    log.info(
+        "%s is a 2019 model with the %s extractor, %d slots of %d numbers, a %s, and its actions %s. Wrote %s.",
+        *(path, recipe.encoder, recipe.num_objects, recipe.embedding_dim, recipe.stacking, recipe.action_mode, out),
+    )
+    return out

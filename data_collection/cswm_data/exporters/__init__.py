@@ -1,0 +1,1 @@
+"""Writing buffers in other formats, one a file."""

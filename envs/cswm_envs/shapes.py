@@ -1,0 +1,23 @@
+"""2D shapes: circles, triangles and squares on a grid."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cswm_envs.grid_world import CELL, COLOURS, SIDE, Cell, GridWorld
+
+
+def _sprites() -> list[NDArray[np.uint8]]:
+    y, x = np.mgrid[:CELL, :CELL] - (CELL - 1) / 2
+    outlines = [np.hypot(x, y) < CELL / 2, 2 * np.abs(x) <= y + (CELL + 1) / 2, np.ones((CELL, CELL), bool)]
+    return [outlines[look % len(outlines)][..., None] * colour for look, colour in enumerate(COLOURS)]
+
+
+SPRITES = _sprites()
+
+
+class Shapes(GridWorld):
+    def draw(self, objects: list[tuple[Cell, int]]) -> NDArray[np.uint8]:
+        image = np.zeros((SIDE, CELL, SIDE, CELL, 3), np.uint8)
+        for (x, y), look in objects:
+            image[y, :, x] = SPRITES[look]
+        return image.reshape(SIDE * CELL, SIDE * CELL, 3)
