@@ -8,11 +8,12 @@ import loky
 import torch
 
 SUITES = ("training", "collection", "reading", "interfaces", "scaling")
+SCORE_SUITES = ("scores", "ablation", "variants", "paper_model")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+parser.add_argument("suites", nargs="*", help=f"default: {' '.join(SUITES)}; also {', '.join(SCORE_SUITES)}")
 suites = parser.parse_args().suites or SUITES
-if unknown := set(suites) - set(SUITES):
+if unknown := set(suites) - {*SUITES, *SCORE_SUITES}:
     parser.error(f"no suite is named {', '.join(unknown)}")
 
 processor = torch.cpu.get_capabilities().get("cpu_name", platform.processor())

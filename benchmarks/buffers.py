@@ -1,5 +1,6 @@
 """The buffers and runs that the benchmarks use, made once and kept."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ FOLDER = Path(__file__).with_name(".cache")
 
 
 def collected(env: str, **options: Any) -> Path:
-    path = FOLDER / ("-".join([env, *map(str, options.values())]) + ".h5")
+    path = FOLDER / (re.sub(r"\W+", "-", f"{env} {options}").strip("-") + ".h5")
     return path if path.exists() else cswm_rl.collect(cswm_rl.CollectConfig(env, path, resume=True, **options))
 
 

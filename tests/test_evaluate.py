@@ -7,11 +7,12 @@ import torch
 import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import InputError
-from cswm_rl.training.run_folder import WEIGHTS, read_record, read_tensors, write_tensors
+from cswm_rl.training.run_folder import WEIGHTS, read_record
+from cswm_rl.training.tensor_files import read_tensors, write_tensors
 
 
 def evaluate(run, **options):
-    return cswm_rl.evaluate(cswm_rl.EvalConfig(run, **options))
+    return cswm_rl.evaluate(cswm_rl.EvalConfig(run, **({"same_starts": 0} | options)))
 
 
 def test_a_trained_model_beats_its_baselines(dot_run):
@@ -37,7 +38,7 @@ def test_a_collapsed_model_scores_below_chance(dot_run, tmp_path):
 
 def test_every_episode_is_used_however_short(dot_run, collect_dots):
     path = collect_dots({"lengths": [2, 16]}, episodes=137, seed=9)
-    steps = [len(episode) - 1 for episode in Buffer(path)]
+    steps = [max(1, len(episode) - 2) for episode in Buffer(path)]
     scores = evaluate(dot_run, data=path, horizons=(1, 5, 10, 50))
     assert list(scores["ranking"]) == ["1", "5", "10"]
     assert scores["reference_ranking"]["1"]["pool"] == scores["episodes"] == 137
@@ -83,6 +84,21 @@ def test_another_kind_of_buffer_is_refused_with_both_specs(pong_run, dots):
 
 def test_pong_has_probes(pong_run, tmp_path):
     config = cswm_rl.CollectConfig("Pong", tmp_path / "new.h5", episodes=5, max_episode_steps=150, seed=1, workers=1)
-    probes = evaluate(pong_run, data=cswm_rl.collect(config))["probes"]
-    assert set(probes) == {"player_y", "enemy_y", "ball_x", "ball_y"}
-    assert probes["player_y"] > 0.3
+    scores = evaluate(pong_run, data=cswm_rl.collect(config))
+    assert set(scores["probes"]) == set(scores["untrained_probes"]) == {"player_y", "enemy_y", "ball_x", "ball_y"}
+    assert scores["probes"]["player_y"] > 0.3 and scores["probes"] != scores["untrained_probes"]
+
+
+def test_from_one_start_only_a_model_that_uses_actions_beats_chance(train_small, tmp_path):
+    world = '{"num_objects": 2, "num_steps": 30}'
+    data = cswm_rl.collect(
+        cswm_rl.CollectConfig("Shapes", tmp_path / "s.h5", episodes=100, env_kwargs=world, workers=1)
+    )
+    options = {"steps": 250, "batch_size": 16, "hidden_dim": 64}
+    seeing, blind = (
+        evaluate(train_small(data, ignore_actions=ignore, **options), same_starts=20) for ignore in (False, True)
+    )
+    chance = blind["same_start"]["10"]["chance"]["hits_at_1"]
+    assert blind["same_start"]["10"]["hits_at_1"] < chance + 0.05 < 0.2
+    assert seeing["same_start"]["10"]["hits_at_1"] > 0.6
+    assert min(seeing["probes"].values()) > 0.9

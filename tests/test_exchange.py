@@ -232,7 +232,7 @@ def test_a_file_that_stable_worldmodel_wrote(imported):
 def test_an_exported_encoder_runs_without_this_package(shell, dots, train_small, tmp_path, encoder):
     run = train_small(dots, encoder=encoder)
     exported(run, "torch", tmp_path / "encoder.pt2")
-    images = torch.randint(256, (5, 6, 20, 20), dtype=torch.uint8)
+    images = torch.randint(256, (5, *cswm_rl.load(run).spec.observation_shape), dtype=torch.uint8)
     torch.save((images, cswm_rl.load(run).encode(images)), tmp_path / "case.pt")
     script = (
         "import sys, torch; sys.modules.update(cswm_rl=None, cswm_data=None, cswm_envs=None);"

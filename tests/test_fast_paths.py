@@ -49,7 +49,9 @@ def specks(folder, size, grey, stack, seed, density=0.004):
 
 def small_model(data, encoder, transition, slots, seed):
     shape = data.observations(np.array([0])).shape[1:]
-    return new_model(ModelSpec(shape, ACTIONS, encoder, transition, "copied", slots, 3, 48), seed)
+    return new_model(
+        ModelSpec(shape, ACTIONS, encoder, transition, "copied", slots, 3, 48, data.stack_rows.shape[1]), seed
+    )
 
 
 def in_plain_order(model):
@@ -101,16 +103,16 @@ def test_the_keypoint_encoder_is_the_same_on_shared_patches(
 ):
     data = specks(tmp_path_factory.getbasetemp(), size, grey, stack, seed)
     rows = np.random.default_rng(seed).integers(STEPS, size=batch)
-    shared = small_model(data, "keypoint", "light", slots, seed).encoder.to(dtype).train(batch > 1)
+    shared = small_model(data, "keypoint", "joint", slots, seed).encoder.to(dtype).train(batch > 1)
     shared.adapt(torch.from_numpy(data.frames[np.arange(STEPS)]))
     shared.norm.eps = 0.01  # Equal observations have no variance, and a small eps would magnify their rounding.
     dense, results = copy.deepcopy(shared), []
     inputs = PatchIndex(data, shared.patch_grid).share(rows), torch.from_numpy(data.observations(rows))
     for encoder, observations in zip((shared, dense), inputs, strict=True):
-        state = encoder(observations)
-        loss = (state * torch.arange(state.numel()).view_as(state).sin()).sum()
+        state, terms = encoder.with_terms(observations)
+        loss = (state * torch.arange(state.numel()).view_as(state).sin()).sum() + terms["coverage"]
         gradients = torch.autograd.grad(loss, encoder.parameters())
-        results.append([state, encoder.norm.running_mean, encoder.norm.running_var, *gradients])
+        results.append([state, terms["coverage"], encoder.norm.running_mean, encoder.norm.running_var, *gradients])
     assert_same(*results, tolerance)
 
 

@@ -59,8 +59,8 @@ def test_windows_follow_one_episode_in_order(tmp_path_factory, lengths, lead, de
     info = BufferInfo(ObservationSpec((2, 2), grey=True), ActionSpec("discrete", 1000), None, lead)
     write_buffer(path := tmp_path_factory.getbasetemp() / "property.h5", info, episodes_for(info, lengths))
     stack, chosen = StackSpec(depth, "newest_first" if newest_first else "oldest_first"), np.arange(0, len(lengths), 2)
-    first = lead or depth - 1
-    expected = {(number, time) for number in chosen for time in range(first, lead + lengths[number] - window + 1)}
+    firsts = np.minimum(lead or depth - 1, lead + np.array(lengths) - 1)
+    expected = {(n, time) for n in chosen for time in range(firsts[n], lead + lengths[n] - window + 1)}
     assume(len(expected) >= size)
     sampler = WindowSampler(Trajectories([Buffer(path)], stack), chosen, window, size, seed, None, torch.device("cpu"))
     starts = []

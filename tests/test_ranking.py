@@ -6,7 +6,7 @@ import torch
 from cswm_envs.errors import InputError
 from cswm_rl.metrics import ranking
 from cswm_rl.metrics.collapse import collapse_measures
-from cswm_rl.metrics.probes import probe_r2
+from cswm_rl.metrics.probes import concentration, probe_r2, slot_importance
 from cswm_rl.metrics.ranking import chance_scores, own_pool_ranks, pool_copies, pool_ranks, reference_ranks
 
 
@@ -85,3 +85,11 @@ def test_a_probe_reads_what_is_there_and_cannot_memorise_episodes():
     assert probe_r2(slots, target, episodes) > 0.99
     assert probe_r2(slots, torch.randn(10, generator=generator)[episodes], episodes) < 0.1
     assert probe_r2(slots, torch.ones(200), episodes) is None
+
+
+def test_compactness_and_modularity_tell_a_slot_for_each_object_from_a_mixture():
+    places = torch.randn(500, 2, generator=torch.Generator().manual_seed(0))
+    mixed = places @ torch.tensor([[1.0, 1.0], [1.0, -1.0]])
+    for slots, expected in ((places * torch.tensor([1, 50]), 1), (mixed, 0)):
+        importance = torch.stack([slot_importance(slots[..., None], target) for target in places.T])
+        assert [concentration(importance), concentration(importance.T)] == pytest.approx([expected] * 2, abs=0.01)

@@ -109,12 +109,12 @@ def test_a_saved_agent_loads_in_a_new_process_without_its_run(pong_run, shell, t
 
 
 def test_an_env_of_another_shape_is_refused_with_both_specs(pong_run):
-    with pytest.raises(InputError, match=r"(?s)\(6, 50, 50\): pong.*\(4, 84, 84\)"):
+    with pytest.raises(InputError, match=r"(?s)\(9, 50, 50\): pong.*\(4, 84, 84\)"):
         agent_on(pong_run, env=VecFrameStack(make_atari_env("PongNoFrameskip-v4"), 4))
 
 
 def test_an_env_of_the_same_shape_but_another_view_is_refused(pong, pong_run, train_small):
-    env = make_env(train_small(pong, preset="paper"))
+    env = make_env(train_small(pong, preset="paper", stack=3))
     with pytest.raises(InputError, match=r"(?s)oldest first.*newest first"):
         agent_on(pong_run, env=env)
     with pytest.raises(InputError, match="same_env=False"):

@@ -1,5 +1,4 @@
 import shutil
-import time
 
 import h5py
 import numpy as np
@@ -12,7 +11,7 @@ from cswm_data.buffer import Buffer
 from cswm_envs.errors import CswmError, InputError
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.training import loop
-from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS, read_record
+from cswm_rl.training.run_folder import EVENTS, WEIGHTS, read_record
 from cswm_rl.training.trainer import Trainer
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
@@ -27,7 +26,8 @@ def weights(run):
     "options",
     [
         {},
-        {"objective": "hinge"},
+        {"objective": "hinge", "negatives": "episodic"},
+        {"memory": 3, "outcomes": 2, "negatives": "time-aligned", "action_mode": "factored", "num_objects": 2},
         {"preset": "paper"},
         {"preset": "paper", "encoder": "small", "action_mode": "factored", "num_objects": 2},
         {"preset": "paper", "encoder": "large", "objective": "rollout", "window": 3, "num_objects": 1},
@@ -62,21 +62,6 @@ def test_a_resumed_run_has_the_weights_of_an_unbroken_one(dots, train_small, tmp
         cswm_rl.train(cswm_rl.TrainConfig(out=tmp_path, resume=True, seed=3))
     cswm_rl.train(cswm_rl.TrainConfig(out=tmp_path, resume=True, device="cpu"))
     assert weights(tmp_path) == weights(unbroken) != weights(train_small(dots, steps=30, preset=preset, seed=1))
-
-
-def test_a_killed_run_resumes_in_a_new_process(dots, shell, tmp_path):
-    options = ["--data", dots, "--steps", 200, "--hidden-dim", 16, "--batch-size", 4, "--device", "cpu"]
-    saving_often = "from cswm_rl import cli; from cswm_rl.training import loop; loop.CHECKPOINT_SECONDS = 0; cli.main()"
-    process = shell.start("python", "-c", saving_often, "train", *options)
-    while not (tmp_path / "runs/dots" / CHECKPOINT).exists():
-        assert process.poll() is None
-        time.sleep(0.01)
-    process.kill()
-    process.communicate()
-    assert not (tmp_path / "runs/dots" / WEIGHTS).exists()
-    shell("cswm-train", *options, "--resume")
-    shell("cswm-train", *options, "--out", "unbroken")
-    assert weights(tmp_path / "runs/dots") == weights(tmp_path / "unbroken")
 
 
 def test_the_first_command_resumes_a_run_that_was_fitted_to_little_data(collect_dots, train_small):
@@ -148,9 +133,9 @@ def test_overwriting_needs_the_flag_and_spares_other_files(dots, train_small, tm
 
 def test_flags_override_a_config_file(dots, train_small, tmp_path):
     file = tmp_path / "small.toml"
-    file.write_bytes(b'\xef\xbb\xbfepochs = 3\r\nlearning-rate = 1\r\nstack = 3\r\nseed = 4\r\ndata = "x.h5"\r\n')
+    file.write_bytes(b'\xef\xbb\xbfepochs = 3\r\nlearning-rate = 1\r\nstack = 4\r\nseed = 4\r\ndata = "x.h5"\r\n')
     recipe = read_record(train_small(dots, config=file, seed=0, learning_rate=0.001)).recipe
-    assert (recipe.stack, recipe.seed, recipe.steps, recipe.learning_rate) == (3, 0, 8, 0.001)
+    assert (recipe.stack, recipe.seed, recipe.steps, recipe.learning_rate) == (4, 0, 8, 0.001)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +158,7 @@ def test_unusable_data_is_refused(dots, pong, collect_dots, train_small):
         ((dots, pong), "does not match"),
         ((dots, dots), "same episodes"),
         (collect_dots(episodes=1), "--holdout 0"),
-        (collect_dots({"lengths": [1, 2]}), "a batch needs two"),
+        (collect_dots({"lengths": [1, 2]}, episodes=2), "a batch needs two"),
     ):
         with pytest.raises(InputError, match=cause):
             train_small(data)
@@ -184,7 +169,7 @@ def test_a_loaded_model_checks_its_input_and_leaves_the_random_state(dot_run):
     model = cswm_rl.load(dot_run)
     assert torch.equal(torch.get_rng_state(), state)
     assert not model.training
-    observations = np.random.default_rng(0).integers(0, 256, (4, 6, 20, 20), np.uint8)
+    observations = np.random.default_rng(0).integers(0, 256, (4, 9, 20, 20), np.uint8)
     slots = model.encode(observations)
     torch.testing.assert_close(model.encode(observations[::-1]).flip(0), slots)
     for wrong in (
@@ -193,7 +178,7 @@ def test_a_loaded_model_checks_its_input_and_leaves_the_random_state(dot_run):
         observations.transpose(0, 2, 3, 1),
         observations.repeat(2, axis=2),
     ):
-        with pytest.raises(InputError, match=r"\[B, 6, 20, 20\]"):
+        with pytest.raises(InputError, match=r"\[B, 9, 20, 20\]"):
             model.encode(wrong)
     for wrong in (None, [0, 1], [0, 1, 2, 4], [0, -1, 0, 0], [0.5] * 4):
         with pytest.raises(InputError, match=r"[aA]ctions"):

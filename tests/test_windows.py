@@ -48,3 +48,17 @@ def test_frames_are_the_same_from_memory_disk_and_a_device(dots):
 )
 def test_how_many_episodes_are_held_out(steps, share, count):
     assert len(held_out_episodes(np.array(steps), share)) == count
+
+
+@pytest.mark.parametrize("size", [8, 9])
+@pytest.mark.parametrize("negatives", ["episodic", "time-aligned"])
+def test_negatives_are_of_the_chosen_kind(collect_dots, negatives, size):
+    data = Trajectories([Buffer(collect_dots({"lengths": [15, 16]}))], StackSpec())
+    sampler = WindowSampler(data, np.arange(10), 2, size, 0, None, torch.device("cpu"), negatives)
+    for batch in map(sampler.batch, range(30)):
+        rows = batch.rows[:, :-1].ravel()
+        episodes = data.episode_of_row[rows]
+        same_episode, same_step = (
+            values == values[batch.negatives] for values in (episodes, rows - data.first_row[episodes])
+        )
+        assert (same_episode == (negatives == "episodic")).all() and (same_step != same_episode).all()

@@ -1,6 +1,7 @@
 """``cswm eval``."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import cswm_rl
@@ -39,13 +40,17 @@ def as_text(scores: dict[str, Any]) -> str:
             else f"held-out episodes. {seen:.0%} of the starting observations also occur in training."
         ),
         *_ranking_table("Project's rule", scores["ranking"]),
+        *_ranking_table("From one start", scores["same_start"]),
         *_ranking_table("Reference rule (2019)", scores["reference_ranking"]),
     ]
     if scores["probes"]:
+        untrained = scores["untrained_probes"]
+        rows = {name: (r2, untrained[name]) for name, r2 in scores["probes"].items()}
+        rows["mean"] = (fmean(scores["probes"].values()), fmean(untrained.values()))
+        lines += ["", f"{'Linear probes, R^2':<24}{'trained':>10}{'untrained':>10}"]
+        lines += [f"  {name:<22}{ours:>10.2f}{baseline:>10.2f}" for name, (ours, baseline) in rows.items()]
         lines += [
-            "",
-            "Linear probes, R^2",
-            *(f"  {name:<22}{r2:>10.2f}" for name, r2 in scores["probes"].items()),
+            f"  {name:<22}{scores[name]:>10.2f}" for name in ("compactness", "modularity") if scores[name] is not None
         ]
     return "\n".join(lines)
 

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from torch.nn import functional as F
 
 from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
 from cswm_rl.data.row_store import RowStore
@@ -14,11 +13,17 @@ from cswm_rl.patches import PATCH_GROUP, PatchGrid, SharedPatches
 BLOCK_FRAMES = 64
 
 
+def _padded(frames: NDArray[np.uint8], margin: int) -> NDArray[np.uint8]:
+    """Several times as fast on bytes as NumPy's or PyTorch's own padding."""
+    count, channels, height, width = frames.shape
+    padded = np.zeros((count, channels, height + 2 * margin, width + 2 * margin), np.uint8)
+    padded[:, :, margin : margin + height, margin : margin + width] = frames
+    return padded
+
+
 def _patch_ids(frames: NDArray[np.uint8], grid: PatchGrid) -> Ids:
     """``[N, cells]`` identities: sums of pixels under random weights, taken one axis at a time."""
-    margin = (grid.padding, grid.padding)
-    values = np.pad(frames, ((0, 0), (0, 0), margin, margin))
-    strips = sliding_window_view(values, grid.size, axis=2)[:, :, :: grid.stride]
+    strips = sliding_window_view(_padded(frames, grid.padding), grid.size, axis=2)[:, :, :: grid.stride]
     weights = odd_weights(frames.shape[1] * grid.size, family=1).reshape(-1, grid.size)
     columns = scramble(np.einsum("ncywk,ck->nyw", strips, weights))
     return combine(sliding_window_view(columns, grid.size, axis=2)[:, :, :: grid.stride]).reshape(len(frames), -1)
@@ -64,8 +69,9 @@ class PatchIndex:
         counts = np.bincount(layout.ravel(), np.bincount(order).repeat(self._cells), minlength=len(places))
         owner, cell = np.divmod(places, self._cells)
 
-        images = torch.from_numpy(data.observations(rows[kept]))
-        windows = F.pad(images, [padding] * 4).unfold(2, size, stride).unfold(3, size, stride).numpy()
-        pixels = windows[owner, :, cell // self._columns, cell % self._columns]
+        frame_rows, frame_of = np.unique(stack_rows, return_inverse=True)
+        windows = sliding_window_view(_padded(data.frames[frame_rows], padding), (size, size), axis=(2, 3))
+        top, left = (stride * place[:, None] for place in np.divmod(cell, self._columns))
+        pixels = windows[frame_of.reshape(stack_rows.shape)[owner], :, top, left].reshape(len(cell), -1, size, size)
         layout = np.resize(layout, (_round_up(len(kept)), self._cells))
         return SharedPatches(*map(torch.from_numpy, (pixels, cell, counts.astype(np.float32), layout, order)))

@@ -33,7 +33,8 @@ class Trajectories:
         self.last_row: Index = lengths.cumsum() - 1
         self._top_row: Index = self.last_row + 1 - lengths
         # A padded stack shows no motion, so states begin once the stack is full, unless lead frames fix the start.
-        self.first_row: Index = self._top_row + np.minimum(np.where(leads, leads, stack.depth - 1), lengths - 1)
+        # However short an episode is, it keeps its last step.
+        self.first_row: Index = self._top_row + np.minimum(np.where(leads, leads, stack.depth - 1), lengths - 2)
         self.steps: Index = self.last_row - self.first_row
         self.episode_of_row: Index = np.repeat(np.arange(len(lengths)), lengths)
         rows = np.arange(lengths.sum())
@@ -55,6 +56,11 @@ class Trajectories:
 
     def state_rows(self, episodes: Index) -> Index:
         return spans(self.first_row[episodes], self.steps[episodes] + 1)
+
+    def history_rows(self, rows: Index, length: int) -> Index:
+        """``[N, length]``: the states up to each row. An episode's first stands in for earlier ones."""
+        firsts = self.first_row[self.episode_of_row[rows], None]
+        return np.asarray(np.maximum(rows[:, None] + np.arange(1 - length, 1), firsts))
 
     def window_starts(self, episodes: Index, steps: int) -> Index:
         """Every row from which ``steps`` steps stay within one of the episodes."""

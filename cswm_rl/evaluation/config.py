@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from cswm_data.ranges import PositiveFloat, PositiveInt
+from cswm_data.ranges import Count, PositiveFloat, PositiveInt
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class EvalConfig:
     """How many steps ahead to predict."""
     top_k: tuple[PositiveInt, ...] = (5, 10)
     """The k of each H@k besides H@1."""
+    same_starts: Count = 40
+    """Atari and the built-in envs: starts to play on from under ten sets of actions each. 0 skips that score."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto takes CUDA if there is any, and else the CPU."""
     memory_gb: PositiveFloat = 1.0

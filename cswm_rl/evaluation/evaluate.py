@@ -12,6 +12,7 @@ from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.config import EvalConfig
 from cswm_rl.evaluation.probing import probe_scores
 from cswm_rl.evaluation.ranking import project_ranking, reference_ranking
+from cswm_rl.evaluation.same_start import can_branch, same_start_ranking
 from cswm_rl.metrics.collapse import collapse_measures
 from cswm_rl.training.hardware import pick_device
 from cswm_rl.training.rollouts import Rollouts
@@ -37,8 +38,6 @@ def _unseen_episodes(config: EvalConfig, record: RunRecord, data: Trajectories, 
         )
     if config.data and (left_out := len(data.steps) - len(episodes)):
         log.info("Leaving out the %d episodes of %s that %s was trained on.", left_out, config.data, config.run)
-    if not data.steps[episodes].sum():
-        raise InputError(f"No episode to score in {data.buffers[0].path} has a step after its first full stack.")
     return episodes
 
 
@@ -53,8 +52,11 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
     rollouts = Rollouts(model, data, episodes, config.horizons)
     if missing := sorted(set(config.horizons) - set(rollouts.horizons)):
         log.info("No episode is long enough to score at %s steps.", ", ".join(map(str, missing)))
-    familiar = np.isin(data.observation_ids[rollouts.starts], seen.observations)
     top_k = sorted({1, *config.top_k})
+    same_start, info = {}, buffers[0].info
+    if config.same_starts and rollouts.horizons and can_branch(info):
+        same_start = same_start_ranking(model, record.recipe, info, config.same_starts, rollouts.horizons, top_k)
+    familiar = np.isin(data.observation_ids[rollouts.starts], seen.observations)
     return {
         "run": str(config.run),
         "data": [str(buffer.path) for buffer in buffers],
@@ -62,6 +64,7 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
         "starts_seen_in_training": None if record.imported else float(familiar.mean()),
         "ranking": project_ranking(rollouts, config.pool, top_k),
         "reference_ranking": reference_ranking(rollouts, top_k),
-        "probes": probe_scores(rollouts.slots, data),
+        "same_start": same_start,
+        **probe_scores(rollouts, record.recipe.seed),
         "collapse": collapse_measures(rollouts.slots[rollouts.starts]),
     }

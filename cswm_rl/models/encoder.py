@@ -16,3 +16,7 @@ class SlotEncoder(nn.Module):
 
     def forward(self, observations: Observations) -> Tensor:
         raise NotImplementedError
+
+    def with_terms(self, observations: Observations) -> tuple[Tensor, dict[str, Tensor]]:
+        """The slots, and any terms that the encoder itself offers to a loss."""
+        return self(observations), {}

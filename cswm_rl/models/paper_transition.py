@@ -13,11 +13,11 @@ class PaperTransition(nn.Module):
 
     others: Tensor
 
-    def __init__(self, spec: ModelSpec, action_width: int) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        size, hidden, count = spec.embedding_dim, spec.hidden_dim, spec.num_objects
+        hidden, count, (size, action_width, outputs) = spec.hidden_dim, spec.num_objects, spec.transition_widths
         self.edge = paper_mlp(2 * size, hidden, nn.Linear(hidden, hidden))
-        self.node = paper_mlp(size + action_width + hidden, hidden, FullPrecisionLinear(hidden, size))
+        self.node = paper_mlp(size + action_width + hidden, hidden, FullPrecisionLinear(hidden, outputs))
         others = (torch.arange(count)[:, None] + torch.arange(1, count)) % count
         self.register_buffer("others", others, persistent=False)
 
@@ -31,4 +31,4 @@ class PaperTransition(nn.Module):
         weight, bias = last.parameters()
         messages = F.linear(hidden.unflatten(0, senders.shape[:3]).sum(dim=2), weight, bias * self.others.shape[1])
         nodes = torch.cat([slots.to(messages), actions.to(messages), messages], dim=2)
-        return torch.as_tensor(self.node(nodes.flatten(0, 1))).view_as(slots)
+        return torch.unflatten(self.node(nodes.flatten(0, 1)), 0, slots.shape[:2])

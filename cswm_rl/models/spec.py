@@ -9,7 +9,7 @@ from cswm_envs.spec import ActionSpec
 MOST_SLOTS, MOST_WEIGHTS = 256, 500_000_000
 
 EncoderName = Literal["keypoint", "small", "medium", "large"]
-TransitionName = Literal["light", "paper"]
+TransitionName = Literal["joint", "paper"]
 ActionMode = Literal["copied", "factored", "ignored"]
 
 
@@ -23,12 +23,24 @@ class ModelSpec:
     num_objects: int
     embedding_dim: int
     hidden_dim: int
+    stack: int = 1
+    memory: int = 1
+    """States that the transition sees."""
+    outcomes: int = 1
+    """Next states that the transition offers, each with a probability."""
+
+    @property
+    def transition_widths(self) -> tuple[int, int, int]:
+        """For one slot: the numbers that come in as state and as action, and those that go out."""
+        size, actions = self.embedding_dim, self.actions.size
+        width = {"ignored": 0, "copied": actions, "factored": actions // self.num_objects}[self.action_mode]
+        return self.memory * size, width, size if self.outcomes == 1 else self.outcomes * (size + 1)
 
     def __post_init__(self) -> None:
         """Refuses a model that could not be built, from an upper bound on its size."""
         channels, height, width = self.observation_shape
         count, size, hidden = self.num_objects, self.embedding_dim, self.hidden_dim
-        inputs = height * width + 100 * channels + count * (3 * size + self.actions.size)
+        inputs = height * width + 100 * channels + count * (size + sum(self.transition_widths) + hidden // 16)
         if (hidden + count + size) * (inputs + 10 * hidden) > MOST_WEIGHTS or count > MOST_SLOTS:
             raise InputError(
                 f"{count} slots of {size} numbers with {hidden} hidden units pass the limit of {MOST_SLOTS} slots and "

@@ -1,6 +1,7 @@
 """The world model: an encoder from pixels to slots, and a transition from slots to the next slots."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 
 from cswm_envs.errors import InputError
 from cswm_rl.models.encoder import SlotEncoder
+from cswm_rl.models.joint_transition import JointTransition
 from cswm_rl.models.keypoint_encoder import KeypointEncoder
-from cswm_rl.models.light_transition import LightTransition
 from cswm_rl.models.paper_encoder import PaperEncoder
 from cswm_rl.models.paper_transition import PaperTransition
 from cswm_rl.models.spec import ModelSpec
@@ -21,10 +22,12 @@ ENCODERS: dict[str, Callable[[ModelSpec], SlotEncoder]] = {
     "medium": PaperEncoder,
     "large": PaperEncoder,
 }
-TRANSITIONS: dict[str, Callable[[ModelSpec, int], nn.Module]] = {
-    "light": LightTransition,
+TRANSITIONS: dict[str, Callable[[ModelSpec], nn.Module]] = {
+    "joint": JointTransition,
     "paper": PaperTransition,
 }
+
+BLOCK_PIXELS = 2**17  # Images are encoded in blocks whose maps stay in the CPU's cache.
 
 
 def _as_tensor(values: Any) -> Tensor:
@@ -32,19 +35,21 @@ def _as_tensor(values: Any) -> Tensor:
     return values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, requirements=["C", "W"]))
 
 
-class WorldModel(nn.Module):
-    """A C-SWM. :meth:`encode` and :meth:`predict` check their input; training calls the parts directly.
+def _chosen(outcomes: Tensor, choices: Tensor) -> Tensor:
+    return outcomes.take_along_dim(choices[:, None, None, None], dim=1)[:, 0]
 
-    Both give plain tensors when the weights are frozen, as those of :func:`cswm_rl.load` are.
+
+class WorldModel(nn.Module):
+    """A C-SWM. ``encode``, ``predict``, ``sample`` and ``rollout`` check their input; training calls the others.
+
+    They give plain tensors when the weights are frozen, as those of :func:`cswm_rl.load` are.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec
-        width = {"ignored": 0, "copied": spec.actions.size, "factored": spec.actions.size // spec.num_objects}
-        self._action_width = width[spec.action_mode]
         self.encoder = ENCODERS[spec.encoder](spec)
-        self.transition = TRANSITIONS[spec.transition](spec, self._action_width)
+        self.transition = TRANSITIONS[spec.transition](spec)
 
     def forward(self, observations: Any) -> Tensor:
         return self.encode(observations)
@@ -57,41 +62,95 @@ class WorldModel(nn.Module):
                 f"encode takes uint8 pixels of shape [B, {str(self.spec.observation_shape)[1:-1]}] (stacked frames, "
                 f"channels first), but got {pixels.dtype} {list(pixels.shape)}."
             )
-        return torch.as_tensor(self.encoder(pixels.to(next(self.parameters()).device)))
+        pixels = pixels.to(next(self.parameters()).device)
+        if self.training or not pixels.is_cpu:
+            return torch.as_tensor(self.encoder(pixels))
+        return torch.cat([self.encoder(block) for block in pixels.split(1 + BLOCK_PIXELS // prod(pixels.shape[2:]))])
 
     def predict(self, slots: Any, actions: Any = None) -> Tensor:
-        """The ``[B, K, D]`` slots one step later. ``actions`` is ``[B]``, or ``[B, A]`` if continuous."""
-        weight = next(self.parameters())
-        slots = _as_tensor(slots).to(weight)
-        if slots.shape[1:] != (self.spec.num_objects, self.spec.embedding_dim):
-            raise InputError(
-                f"predict takes slots of shape [B, {self.spec.num_objects}, {self.spec.embedding_dim}], "
-                f"but got {list(slots.shape)}."
-            )
-        if self.spec.action_mode == "ignored":
-            return self.advance(slots, None)
-        return self.advance(slots, self._checked_actions(actions, len(slots)).to(weight.device))
+        """The likeliest ``[B, K, D]`` slots one step later. ``actions`` is ``[B]``, or ``[B, A]`` if continuous."""
+        slots = self._checked_slots(slots, "B")
+        return self.advance(slots, self._checked_actions(actions, [len(slots)]))
+
+    def sample(self, slots: Any, actions: Any = None, generator: torch.Generator | None = None) -> Tensor:
+        """As :meth:`predict`, but drawn from the outcomes of a model that was trained with ``--outcomes``."""
+        slots = self._checked_slots(slots, "B")
+        outcomes, logits = self.outcomes(slots[:, None], self._checked_actions(actions, [len(slots)]))
+        return _chosen(outcomes, logits.softmax(dim=1).multinomial(1, generator=generator)[:, 0])
+
+    def rollout(self, history: Any, actions: Any = None, steps: int | None = None) -> Tensor:
+        """``[B, T, K, D]`` predictions under ``[B, T]`` actions, or for ``steps`` steps without any.
+
+        ``history`` is ``[B, M, K, D]``, the latest states in order. A model trained with ``--memory`` uses them.
+        """
+        history = self._checked_slots(history, "B", "M")
+        if steps is None and actions is not None and _as_tensor(actions).ndim > 1:
+            steps = _as_tensor(actions).shape[1]
+        if not steps or steps < 1 or not history.shape[1]:
+            raise InputError("rollout needs one or more states, and either actions of shape [B, T] or steps.")
+        return self.unroll(history, self._checked_actions(actions, [len(history), steps]), steps)
 
     def advance(self, slots: Tensor, actions: Tensor | None) -> Tensor:
-        """:meth:`predict` without its checks."""
-        shape = (*slots.shape[:2], self._action_width)
-        if actions is None or self.spec.action_mode == "ignored":
-            features = slots.new_zeros(shape)
-        else:
-            if self.spec.actions.kind == "discrete":
-                actions = actions[:, None] == torch.arange(self.spec.actions.size, device=slots.device)
-            features = actions.to(slots.dtype)
-            features = features.view(shape) if self.spec.action_mode == "factored" else features[:, None].expand(shape)
-        return slots + torch.as_tensor(self.transition(slots, features))
+        return self.unroll(slots[:, None], None if actions is None else actions[:, None], 1)[:, 0]
 
-    def _checked_actions(self, actions: Any, count: int) -> Tensor:
+    def unroll(self, history: Tensor, actions: Tensor | None, steps: int) -> Tensor:
+        states, features = list(history.unbind(1)), self._action_features(actions, history, steps).unbind(1)
+        for step in range(steps):
+            outputs = self._transit(states, features[step])
+            if self.spec.outcomes == 1:
+                states.append(states[-1] + outputs)
+            else:
+                outcomes, logits = self._split(states[-1], outputs)
+                states.append(_chosen(outcomes, logits.argmax(dim=1)))
+        return torch.stack(states[-steps:], dim=1)
+
+    def outcomes(self, history: Tensor, actions: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The ``[B, outcomes, K, D]`` next states, and their logits."""
+        features = self._action_features(None if actions is None else actions[:, None], history, 1)[:, 0]
+        return self._split(history[:, -1], self._transit(list(history.unbind(1)), features))
+
+    def action_vectors(self, actions: Tensor) -> Tensor:
+        if self.spec.actions.kind == "discrete":
+            actions = actions[..., None] == torch.arange(self.spec.actions.size, device=actions.device)
+        return actions.to(next(self.parameters()).dtype)
+
+    def _action_features(self, actions: Tensor | None, like: Tensor, steps: int) -> Tensor:
+        """``[B, T, K, width]``: what each slot is told."""
+        shape = (len(like), steps, self.spec.num_objects, self.spec.transition_widths[1])
+        if actions is None or self.spec.action_mode == "ignored":
+            return like.new_zeros(shape)
+        vectors = self.action_vectors(actions)
+        return vectors.reshape(shape) if self.spec.action_mode == "factored" else vectors[:, :, None].expand(shape)
+
+    def _transit(self, states: list[Tensor], features: Tensor) -> Tensor:
+        """The transition sees the last state, and how the earlier ones differ from it. The oldest fills any gap."""
+        earlier = [states[max(0, len(states) - 1 - lag)] - states[-1] for lag in range(1, self.spec.memory)]
+        return torch.as_tensor(
+            self.transition(torch.cat([states[-1], *earlier], 2) if earlier else states[-1], features)
+        )
+
+    def _split(self, slots: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        changes = outputs.unflatten(2, (self.spec.outcomes, outputs.shape[2] // self.spec.outcomes)).transpose(1, 2)
+        size = self.spec.embedding_dim
+        return slots[:, None] + changes[..., :size], changes[..., size:].sum(dim=(2, 3))
+
+    def _checked_slots(self, slots: Any, *leading: str) -> Tensor:
+        values, shape = _as_tensor(slots), (self.spec.num_objects, self.spec.embedding_dim)
+        if values.shape[len(leading) :] != shape:
+            wanted = ", ".join(map(str, (*leading, *shape)))
+            raise InputError(f"Slots must have the shape [{wanted}], but got {list(values.shape)}.")
+        return values.to(next(self.parameters()))
+
+    def _checked_actions(self, actions: Any, leading: list[int]) -> Tensor | None:
+        if self.spec.action_mode == "ignored":
+            return None
         kind, size = self.spec.actions.kind, self.spec.actions.size
-        shape = [count] if kind == "discrete" else [count, size]
+        shape = leading if kind == "discrete" else [*leading, size]
         if actions is None:
-            raise InputError(f"This model was trained with actions, so predict needs them, in shape {shape}.")
+            raise InputError(f"This model was trained with actions, so it needs them, in the shape {shape}.")
         values = _as_tensor(actions)
         if list(values.shape) != shape:
-            raise InputError(f"predict takes actions of shape {shape}, but got {list(values.shape)}.")
+            raise InputError(f"Actions must have the shape {shape}, but got {list(values.shape)}.")
         if kind == "discrete" and (values.is_floating_point() or ((values < 0) | (values >= size)).any()):
             raise InputError(f"Actions must be integers from 0 to {size - 1}, but got {values.unique().tolist()}.")
-        return values.contiguous()
+        return values.to(next(self.parameters()).device)

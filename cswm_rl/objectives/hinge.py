@@ -1,6 +1,5 @@
 """The energy-based loss of Kipf, van der Pol and Welling (2019), as their code computes it."""
 
-import torch
 from torch import Tensor
 
 from cswm_rl.data.batches import Batch
@@ -31,5 +30,4 @@ class Hinge(Objective):
         slots = model.encoder(batch.observe(batch.rows[:, :-1].ravel()))
         following = model.encoder(batch.observe(batch.rows[:, 1:].ravel()))
         predicted = model.advance(slots, None if batch.actions is None else batch.actions.flatten(0, 1))
-        shuffle = torch.from_numpy(batch.rng.permutation(len(slots))).to(slots.device, non_blocking=slots.is_cuda)
-        return hinge_terms(slots, predicted, following, shuffle)
+        return hinge_terms(slots, predicted, following, batch.negatives)

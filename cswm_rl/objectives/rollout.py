@@ -2,51 +2,68 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cswm_rl.data.batches import Batch
+from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.objectives.objective import Objective
+from cswm_rl.objectives.readouts import ActionReadout, ProfileReadout
 
 INITIAL_SHARPNESS = 3.7
 DISTANCE_FLOOR = 0.01
+FAR_MARGIN = 0.5  # In log squared distance. A real pool holds many more other windows than a batch does.
+ONE_STEP_WEIGHT = 1.0
 
 
 def pick_loss(predicted: Tensor, states: Tensor, ids: Tensor, sharpness: Tensor) -> Tensor:
-    """Cross-entropy of each of N flat predictions picking its own state, with copies of that state left out.
+    """Cross-entropy of each of ``[B, T]`` flat predictions picking its own state, with copies of it left out.
 
     Logits fall with the logarithm of the distance, so near misses matter as much at every scale.
     """
-    with torch.autocast(states.device.type, enabled=False):
-        lengths = predicted.square().sum(dim=1, keepdim=True) + states.square().sum(dim=1)
-        distances = torch.addmm(lengths, predicted, states.T, alpha=-2).clamp(min=0)
-        logits = -sharpness * (distances + DISTANCE_FLOOR).log()
-        copies = (ids[:, None] == ids).fill_diagonal_(False)
-        return F.cross_entropy(logits.masked_fill(copies, -torch.inf), torch.arange(len(ids), device=ids.device))
+    numbers = torch.arange(ids.numel(), device=ids.device)
+    windows, ids = numbers // ids.shape[1], ids.flatten()
+    predicted, states = predicted.flatten(0, 1), states.flatten(0, 1)
+    lengths = predicted.square().sum(dim=1, keepdim=True) + states.square().sum(dim=1)
+    distances = torch.addmm(lengths, predicted, states.T, alpha=-2).clamp(min=0)
+    logits = sharpness * (FAR_MARGIN * (windows[:, None] != windows) - (distances + DISTANCE_FLOOR).log())
+    return F.cross_entropy(logits.masked_fill((ids[:, None] == ids).fill_diagonal_(False), -torch.inf), numbers)
 
 
 class Rollout(Objective):
     """Scores the open-loop rollout from each window's start, and the one-step prediction from every state."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(INITIAL_SHARPNESS)))
+        self.profile = ProfileReadout(spec)
+        self.action = None if spec.action_mode == "ignored" else ActionReadout(spec)
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
-        slots = model.encoder(batch.observe(batch.rows.ravel())).unflatten(0, batch.rows.shape)
-        actions = batch.actions
-        path = [slots[:, 0]]
-        for step in range(slots.shape[1] - 1):
-            path.append(model.advance(path[-1], None if actions is None else actions[:, step]))
-        predictions = {
-            "rollout": torch.stack(path[1:], dim=1).flatten(0, 1),
-            "one_step": model.advance(slots[:, :-1].flatten(0, 1), None if actions is None else actions.flatten(0, 1)),
-        }
-        states, ids = slots[:, 1:].flatten(0, 1).flatten(1), batch.ids[:, 1:].flatten()
-        terms = {}
-        for name, predicted in predictions.items():
-            terms[f"{name}_pick"] = pick_loss(predicted.flatten(1), states, ids, self.log_sharpness.exp())
-            terms[f"{name}_error"] = F.l1_loss(predicted.flatten(1), states)
+        memory, actions = model.spec.memory, batch.actions
+        rows = np.concatenate([batch.earlier_rows(memory - 1), batch.rows], axis=1)
+        encoded, terms = model.encoder.with_terms(batch.observe(rows.ravel()))
+        slots = encoded.unflatten(0, rows.shape)
+        histories = slots[:, :-1].unfold(1, memory, 1).movedim(-1, 2)
+        path = model.unroll(histories[:, 0], actions, histories.shape[1])
+        outcomes, logits = model.outcomes(histories.flatten(0, 1), None if actions is None else actions.flatten(0, 1))
+
+        with torch.autocast(slots.device.type, enabled=False):
+            window = slots[:, memory - 1 :].flatten(2)
+            states, ids, one_step = window[:, 1:], batch.ids[:, 1:], outcomes.flatten(2)
+            if model.spec.outcomes > 1:
+                # Only the nearest outcome learns from a step, so each comes to stand for one way that things can go.
+                nearest = (one_step - states.flatten(0, 1)[:, None]).square().sum(dim=2).argmin(dim=1)
+                terms["outcome_odds"] = F.cross_entropy(logits.float(), nearest)
+                one_step = one_step.take_along_dim(nearest[:, None, None], dim=1)
+            for name, weight, guesses in (("rollout", 1, path), ("one_step", ONE_STEP_WEIGHT, one_step)):
+                predicted = guesses.reshape(states.shape)
+                terms[f"{name}_pick"] = weight * pick_loss(predicted, states, ids, self.log_sharpness.exp())
+                terms[f"{name}_error"] = weight * F.l1_loss(predicted, states)
+            terms["profile"] = self.profile(window, batch)
+            if self.action and actions is not None:
+                terms["action_readout"] = self.action(window, model.action_vectors(actions))
         return terms

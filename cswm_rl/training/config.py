@@ -11,6 +11,8 @@ from cswm_envs.spec import StackDepth
 
 AtLeastTwo = Annotated[int, Meta(ge=2)]
 ObjectiveName = Literal["rollout", "hinge"]
+Negatives = Literal["shuffled", "time-aligned", "episodic"]
+Few = Annotated[int, Meta(ge=1, le=16)]
 PresetName = Literal["default", "paper"]
 
 
@@ -30,8 +32,10 @@ class TrainConfig:
     """Make predictions independent of actions. Implied by a buffer that has none."""
     objective: ObjectiveName | None = None
     """The loss."""
+    negatives: Negatives | None = None
+    """What a state is contrasted with: any other, the same step of another episode, or another step of its own."""
     steps: PositiveInt | None = None
-    """Optimiser updates."""
+    """Optimiser updates. Default: 3,000 to 8,000, by the number of distinct observations."""
     epochs: PositiveInt | None = None
     """Passes over the training windows, in place of --steps."""
     seed: Seed | None = None
@@ -40,7 +44,7 @@ class TrainConfig:
     """The share of the steps to keep for scoring, as whole episodes. Default: 0.1."""
     encoder: Literal["keypoint", "small", "medium", "large"] | None = None
     """The keypoint encoder, or one of the paper's three extractors."""
-    transition: Literal["light", "paper"] | None = None
+    transition: Literal["joint", "paper"] | None = None
     """The transition model."""
     action_mode: Literal["copied", "factored"] | None = None
     """Give every slot the whole action, or give each slot its own part of it."""
@@ -55,7 +59,11 @@ class TrainConfig:
     hidden_dim: PositiveInt | None = None
     """Hidden units."""
     stack: StackDepth | None = None
-    """Frames in an observation."""
+    """Frames in an observation. Default: 3, or 2 if episodes are short."""
+    memory: Few | None = None
+    """States that the transition sees. Default: 1."""
+    outcomes: Few | None = None
+    """Next states that the transition offers; more than 1 makes it stochastic. Default: 1."""
     window: PositiveInt | None = None
     """Steps in a training window."""
     batch_size: AtLeastTwo | None = None

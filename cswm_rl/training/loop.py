@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from cswm_envs.errors import CswmError
@@ -15,6 +14,7 @@ from cswm_rl.metrics.collapse import collapse_measures
 from cswm_rl.metrics.ranking import rank_scores
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.training.allocator import warm_allocator
+from cswm_rl.training.events import EventFile
 from cswm_rl.training.rollouts import Rollouts
 from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS
 from cswm_rl.training.tensor_files import write_tensors
@@ -42,7 +42,7 @@ def _mean_losses(recent: list[dict[str, Tensor]], step: int) -> dict[str, float]
 
 
 def _held_out_scores(model: WorldModel, data: Trajectories, episodes: Index) -> dict[str, float]:
-    if not data.steps[episodes].sum():
+    if not len(episodes):
         return {}
     rollouts = Rollouts(model, data, episodes[data.steps[episodes].cumsum() - data.steps[episodes] < SCORED_STEPS])
     scores = {f"collapse/{name}": value for name, value in collapse_measures(rollouts.slots[rollouts.starts]).items()}
@@ -63,10 +63,9 @@ def run_loop(trainer: Trainer, steps: int, data: Trajectories, held_out: Index, 
     scoring_steps = max(steps // SCORINGS, FEWEST_STEPS_BETWEEN_SCORINGS)
     recent: list[dict[str, Tensor]] = []
     shown: dict[str, str] = {}
-    saved_at = time.monotonic()
+    events, saved_at = EventFile(folder / EVENTS, trainer.step + 1), time.monotonic()
     with (
         warm_allocator(),
-        SummaryWriter(str(folder / EVENTS), purge_step=trainer.step + 1) as events,
         tqdm(total=steps, initial=trainer.step, desc="Training", unit="step", mininterval=1, smoothing=0.05) as bar,
     ):
         while trainer.step < steps:
@@ -82,15 +81,14 @@ def run_loop(trainer: Trainer, steps: int, data: Trajectories, held_out: Index, 
             if scoring:
                 model = _finite_model(trainer)
                 values |= _held_out_scores(model, data, held_out)
+            events.add_scalars(values, step)
             for tag, value in values.items():
-                events.add_scalar(tag, value, step)
                 if tag.startswith("held_out/hits"):
                     shown["held-out H@1"] = f"{value:.1%}"
             bar.set_postfix({"loss": f"{values['loss/total']:.3f}"} | shown, refresh=False)
             if last:
                 write_tensors(folder / WEIGHTS, model.state_dict())
             elif saving:
-                events.flush()
                 trainer.save(folder / CHECKPOINT)
                 saved_at = time.monotonic()
     (folder / CHECKPOINT).unlink(missing_ok=True)

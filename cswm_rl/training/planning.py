@@ -20,6 +20,8 @@ from cswm_rl.training.sources import split_episodes
 
 log = logging.getLogger(__name__)
 
+OBSERVATIONS_A_STEP, FEWEST_STEPS, MOST_STEPS = 13, 3000, 8000
+
 
 def _hold_out(data: Trajectories, share: float, out: Path) -> list[DataSource]:
     sources = []
@@ -43,6 +45,10 @@ def _fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Reci
         raise InputError(
             f"{actions} cannot be factored over {recipe.num_objects} slots. Change --num-objects or --action-mode."
         )
+    if recipe.objective != "rollout" and max(recipe.memory, recipe.outcomes) > 1:
+        raise InputError(
+            f"The {recipe.objective} objective cannot train --memory or --outcomes. Use --objective rollout."
+        )
     sharing = recipe.num_objects if recipe.action_mode == "factored" else 1
     if config.action_dim and recipe.action_mode != "ignored" and config.action_dim * sharing != actions.size:
         raise InputError(
@@ -63,7 +69,11 @@ def _fit_batches(recipe: Recipe, config: TrainConfig, data: Trajectories, episod
     if short := int((data.steps[episodes] < window).sum()):
         log.info("%d of %d training episodes are shorter than a window of %d steps.", short, len(episodes), window)
     batch_size = min(recipe.batch_size, windows)
-    steps = recipe.steps or ceil((recipe.epochs or 1) * windows / batch_size)
+    if recipe.epochs:
+        steps = ceil(recipe.epochs * windows / batch_size)
+    else:
+        distinct = len(np.unique(data.observation_ids[data.state_rows(episodes)]))
+        steps = recipe.steps or min(max(round(distinct // OBSERVATIONS_A_STEP, -2), FEWEST_STEPS), MOST_STEPS)
     return replace(recipe, window=window, batch_size=batch_size, steps=steps)
 
 

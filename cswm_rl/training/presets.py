@@ -1,13 +1,16 @@
 """Named recipes. Options of the same name replace their fields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from cswm_data.episode import BufferInfo
+import numpy as np
+
+from cswm_data.buffer import Buffer
 from cswm_data.ranges import PositiveInt
 from cswm_envs.spec import StackDepth, StackOrder, StackSpec
 from cswm_rl.models.spec import ActionMode, EncoderName, TransitionName
-from cswm_rl.training.config import ObjectiveName, PresetName, TrainConfig
+from cswm_rl.training.config import Few, Negatives, ObjectiveName, PresetName, TrainConfig
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Recipe:
     epochs: int | None = None
     action_mode: ActionMode = "copied"
     stack: StackDepth = 2
+    memory: Few = 1
+    outcomes: Few = 1
+    negatives: Negatives = "shuffled"
     seed: int = 0
     holdout: float = 0.1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -41,17 +47,17 @@ class Recipe:
 PRESETS = {
     "default": Recipe(
         encoder="keypoint",
-        transition="light",
-        num_objects=8,
+        transition="joint",
+        num_objects=12,
         embedding_dim=8,
-        hidden_dim=128,
+        hidden_dim=256,
         stack_order="oldest_first",
         objective="rollout",
         window=10,
         batch_size=32,
-        learning_rate=3e-3,
+        learning_rate=8e-3,
         optimiser="muon",
-        steps=4000,
+        stack=3,
     ),
     "paper": Recipe(
         encoder="medium",
@@ -83,8 +89,13 @@ def preset_name(config: TrainConfig) -> PresetName:
     return config.preset or ("default" if config.encoder in (None, "keypoint") else "paper")
 
 
-def preset_recipe(name: PresetName, info: BufferInfo) -> Recipe:
-    recipe = PRESETS[name]
+def preset_recipe(name: PresetName, buffers: Sequence[Buffer]) -> Recipe:
+    recipe, info = PRESETS[name], buffers[0].info
+    if name == "default":
+        # A deeper stack shows motion more exactly, but must leave an episode room for a whole window.
+        steps = int(np.median(np.concatenate([np.diff(buffer.step_offsets) for buffer in buffers])))
+        spare = info.lead_frames or max(1, steps - recipe.window)
+        recipe = replace(recipe, stack=1 if info.observation.layers > 1 else min(recipe.stack, 1 + spare))
     if name == "paper" and info.paper_stack:
         recipe = replace(recipe, stack=info.paper_stack.depth, stack_order=info.paper_stack.order)
     if name == "paper" and info.env:

@@ -16,11 +16,11 @@ BLOCK_PIXELS = 2**19
 BLOCK_PAIRS = 2**14
 
 
-class EncodedEpisodes:
-    """The slots of every state in some episodes. Equal observations are encoded once, and so tie exactly."""
+class EncodedStates:
+    """The slots at some rows. Equal observations are encoded once, and so tie exactly."""
 
-    def __init__(self, model: WorldModel, data: Trajectories, episodes: Index) -> None:
-        self.rows = data.state_rows(episodes)
+    def __init__(self, model: WorldModel, data: Trajectories, rows: Index) -> None:
+        self.rows = rows
         _, firsts, inverse = np.unique(data.observation_ids[self.rows], return_index=True, return_inverse=True)
         block = max(1, BLOCK_PIXELS // (data.frames.shape[2] * data.frames.shape[3]))
         blocks = np.array_split(self.rows[firsts], range(block, len(firsts), block))
@@ -43,7 +43,7 @@ class Rollouts:
         self, model: WorldModel, data: Trajectories, episodes: Index, horizons: Sequence[int] = HORIZONS
     ) -> None:
         self.model, self.data, self.longest = model, data, max(horizons)
-        self.slots = EncodedEpisodes(model, data, episodes)
+        self.slots = EncodedStates(model, data, data.state_rows(episodes))
         short = episodes[data.steps[episodes] < self.longest]
         starts = np.concatenate([data.window_starts(episodes, self.longest), data.first_row[short]])
         self.starts: Index = np.random.RandomState(0).permutation(starts)
@@ -56,16 +56,15 @@ class Rollouts:
         data, model = self.data, self.model
         last_actions = data.last_row[data.episode_of_row[action_starts]] - 1
         found: dict[int, list[Tensor]] = {horizon: [] for horizon in self.horizons}
-        size = max(1, BLOCK_PAIRS // model.spec.num_objects**2)
+        size, steps = max(1, BLOCK_PAIRS // model.spec.num_objects**2), max(self.horizons, default=1)
         with torch.no_grad():
             for start in range(0, len(self.starts), size):
                 block = slice(start, start + size)
-                slots = self.slots[self.starts[block]]
-                for step in range(max(self.horizons, default=0)):
-                    rows = np.minimum(action_starts[block] + step, last_actions[block])
-                    slots = model.predict(slots, None if data.actions is None else data.actions[rows])
-                    if step + 1 in found:
-                        found[step + 1].append(slots.cpu())
+                history = self.slots[data.history_rows(self.starts[block], model.spec.memory)]
+                rows = np.minimum(action_starts[block, None] + np.arange(steps), last_actions[block, None])
+                path = model.rollout(history, None if data.actions is None else data.actions[rows], steps)
+                for horizon, blocks in found.items():
+                    blocks.append(path[:, horizon - 1].to("cpu", copy=True))
         return {horizon: torch.cat(blocks) for horizon, blocks in found.items()}
 
     def reaching(self, horizon: int) -> Index:

@@ -63,6 +63,9 @@ class RunRecord:
             recipe.num_objects,
             recipe.embedding_dim,
             recipe.hidden_dim,
+            recipe.stack,
+            recipe.memory,
+            recipe.outcomes,
         )
 
 

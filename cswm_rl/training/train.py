@@ -54,7 +54,7 @@ def train(config: TrainConfig) -> Path:
         buffers = [Buffer(path) for path in config.data or [only_buffer()]]
     for buffer in buffers[1:]:
         require_same_kind(buffer, buffers[0].info, buffers[0].path)
-    recipe = with_options(stored.recipe if stored else preset_recipe(preset_name(config), buffers[0].info), config)
+    recipe = with_options(stored.recipe if stored else preset_recipe(preset_name(config), buffers), config)
     data = Trajectories(buffers, recipe.stacking, config.memory_gb)
     record = plan_run(config, recipe, data, out)
     if stored:

@@ -29,11 +29,13 @@ class Trainer:
         self._calibration_rows = rng.choice(rows, (CALIBRATION_BATCHES, min(CALIBRATION_ROWS, len(rows))))
         self.model = new_model(record.model_spec, recipe.seed)
         self.model.encoder.adapt(torch.from_numpy(data.frames[rng.choice(rows, ADAPTATION_FRAMES)]))
-        self._objective = OBJECTIVES[recipe.objective]()
+        self._objective = OBJECTIVES[recipe.objective](record.model_spec)
         self._network = nn.ModuleDict({"model": self.model, "objective": self._objective}).to(device)
         self._optimiser = Optimiser(self._network, recipe)
         grid = self.model.encoder.patch_grid
-        self._sampler = WindowSampler(data, episodes, recipe.window, recipe.batch_size, recipe.seed, grid, device)
+        self._sampler = WindowSampler(
+            data, episodes, recipe.window, recipe.batch_size, recipe.seed, grid, device, recipe.negatives
+        )
 
     def update(self) -> dict[str, Tensor]:
         """Takes one step, and returns the loss's terms without waiting for the device."""

@@ -1,7 +1,7 @@
 """The ``collect`` verb."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from importlib.metadata import version
 from itertools import chain
@@ -50,7 +50,7 @@ def _is_finished(out: Path, plan: Plan, info: BufferInfo) -> bool:
     return same_size and not differences(buffer.info, info)
 
 
-def _with_progress(episodes: Iterable[Episode], plan: Plan) -> Iterator[Episode]:
+def _with_progress(episodes: Iterable[Episode], plan: Plan) -> Generator[Episode, None, None]:
     unit = "step" if plan.steps else "episode"
     with tqdm(total=plan.steps or plan.episodes, desc="Collecting", unit=unit, mininterval=0.5) as bar:
         for episode in episodes:
@@ -82,8 +82,8 @@ def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
             prepare_pieces(pieces, plan, config.resume, config.overwrite)
             with closing(play_plan(player, pieces, workers)) as episodes:
                 # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
-                started = chain([next(episodes)], episodes)
-                write_buffer(out, info, _with_progress(started, plan), pieces / f"buffer{TEMPORARY}")
+                with closing(_with_progress(chain([next(episodes)], episodes), plan)) as counted:
+                    write_buffer(out, info, counted, pieces / f"buffer{TEMPORARY}")
             remove_pieces(pieces)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out

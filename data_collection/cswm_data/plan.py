@@ -29,6 +29,8 @@ class Plan:
     lead_frames: int
     episode_steps: int | None
     """The most steps that an episode records."""
+    branches: int = 1
+    """How many episodes in a row share one start, and differ only in their recorded actions."""
 
     @property
     def name(self) -> str:

@@ -29,8 +29,10 @@ class Player:
         self.actions = PlainActions(self.env.action_space).spec
 
     def play(self, number: int) -> Episode:
-        rng = np.random.default_rng([self.plan.seed, number])
+        rng = np.random.default_rng([self.plan.seed, number // self.plan.branches])
         seen = self._start(rng)
+        if self.plan.branches > 1:
+            rng = rng.spawn(self.plan.branches)[number % self.plan.branches]
         frames = [frame for frame, _ in seen]
         states = [state for _, state in seen]
         steps: list[tuple[Any, float, bool, bool]] = []

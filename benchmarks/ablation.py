@@ -1,0 +1,61 @@
+"""The default model with each ingredient removed in turn, in short runs on the buffers that it was tuned on."""
+
+from operator import itemgetter
+from typing import Any
+
+from benchmarks.measure import header, row
+from benchmarks.trials import Trial, hits, r2, run_all
+
+TUNING_SEED, STEPS = 100, 1000
+ENCODER, ROLLOUT, READOUTS = (
+    "cswm_rl.models.keypoint_encoder",
+    "cswm_rl.objectives.rollout",
+    "cswm_rl.objectives.readouts",
+)
+REMOVALS: dict[str, tuple[dict[str, Any], dict[str, float]]] = {
+    "nothing": ({}, {}),
+    "place gate": ({}, {f"{ENCODER}.PLACE_WEIGHT": 0}),
+    "margin on other windows": ({}, {f"{ROLLOUT}.FAR_MARGIN": 0}),
+    "profile read-out": ({}, {f"{READOUTS}.PROFILE_WEIGHT": 0}),
+    "coverage": ({}, {f"{ENCODER}.COVERAGE_WEIGHT": 0}),
+    "action read-out": ({}, {f"{READOUTS}.ACTION_WEIGHT": 0}),
+    "one-step terms": ({}, {f"{ROLLOUT}.ONE_STEP_WEIGHT": 0}),
+    "several steps (`--window 1 --batch-size 176`)": ({"window": 1, "batch_size": 176}, {}),
+    "third frame (`--stack 2`)": ({"stack": 2}, {}),
+}
+
+
+def main() -> None:
+    groups = {}
+    for name, (options, constants) in REMOVALS.items():
+        train = {"steps": STEPS} | options
+        groups[name] = [Trial("SpaceInvaders", TUNING_SEED, train=train, constants=constants)]
+        if name != "action read-out":  # Moving MNIST has no actions.
+            groups[name].append(Trial("MovingMNIST", TUNING_SEED, train=train, constants=constants, pools=(4000,)))
+    header(
+        "Removed",
+        "Space Invaders: 1 step",
+        "10 steps",
+        "One start",
+        "Mean R²",
+        "player_x",
+        "Moving MNIST: 1 step",
+        "10 steps",
+        "Within",
+    )
+    for name, (game, *digits) in run_all(groups).items():
+        invaders = (
+            hits([game], 1),
+            hits([game], 10),
+            hits([game], 10, table="same_start"),
+            r2([game]),
+            r2([game], itemgetter("player_x")),
+        )
+        mnist = ("", "", "")
+        if digits:
+            mnist = (
+                hits(digits, 1, table="pool_4000"),
+                hits(digits, 10, table="pool_4000"),
+                hits(digits, 10, "within_episode"),
+            )
+        row(name, *invaders, *mnist)

@@ -1,0 +1,76 @@
+"""What ``cswm-train`` with no flags scores, on buffers of seeds that no tuning has seen."""
+
+from operator import itemgetter
+
+from benchmarks.measure import header, row
+from benchmarks.trials import Scores, Trial, hits, r2, run_all, spread
+
+SEEDS = (1, 2, 3)
+PAPER = {"protocol": "paper"}
+PONG, INVADERS = "Pong, whole games", "Space Invaders, whole games"
+GROUPS = {
+    INVADERS: [Trial("SpaceInvaders", seed) for seed in SEEDS],
+    "Moving MNIST": [Trial("MovingMNIST", seed, pools=(4000,)) for seed in SEEDS],
+    PONG: [Trial("Pong", seed) for seed in SEEDS],
+    "Pong, paper protocol": [Trial("Pong", seed, PAPER) for seed in SEEDS],
+    "Space Invaders, paper protocol": [Trial("SpaceInvaders", seed, PAPER) for seed in SEEDS],
+    **{game: [Trial(game, SEEDS[0])] for game in ("Seaquest", "MsPacman", "Riverraid")},
+    "Shapes": [Trial("Shapes", seed, pools=(10_000,)) for seed in SEEDS],
+    "Three-body": [Trial("ThreeBody", seed, pools=(1000,)) for seed in SEEDS],
+}
+WITHOUT_ACTIONS = {
+    name: [Trial(trial.env, trial.seed, train={"ignore_actions": True}) for trial in GROUPS[name][:1]]
+    for name in (PONG, INVADERS)
+}
+
+
+def _ranking(results: dict[str, list[Scores]]) -> None:
+    baselines = ("chance", "no_transition", "shuffled_actions", "within_episode")
+    header(
+        "Data",
+        "Pool",
+        "1 step",
+        "5 steps",
+        "10 steps",
+        "Chance",
+        "No transition",
+        "Shuffled actions",
+        "Within the episode",
+    )
+    for name, runs in results.items():
+        for table in ("ranking", *(key for key in runs[0] if key.startswith("pool_"))):
+            cells = (
+                *(hits(runs, steps, table=table) for steps in (1, 5, 10)),
+                *(hits(runs, 10, baseline, table) for baseline in baselines),
+            )
+            row(name, f"{runs[0][table]['10']['pool']:,}", *cells)
+
+
+def _probes(results: dict[str, list[Scores]]) -> None:
+    header("Data", "Mean R²", "Untrained", "Compactness", "Modularity", "By coordinate")
+    for name, runs in results.items():
+        if probes := runs[0]["probes"]:
+            shares = (spread((run[key] for run in runs), 2) for key in ("compactness", "modularity"))
+            each = (f"{key} {r2(runs, itemgetter(key))}" for key in probes if name in (PONG, INVADERS))
+            row(name, r2(runs), r2(runs, table="untrained_probes"), *shares, ", ".join(each))
+
+
+def main() -> None:
+    results = run_all(GROUPS)
+    _ranking(results)
+    print()
+    _probes(results)
+    print()
+    header("From one start, 10 steps", "With actions", "`--ignore-actions`", "Chance")
+    for name, blind in run_all(WITHOUT_ACTIONS).items():
+        runs = results[name]
+        row(
+            name,
+            hits(runs, 10, table="same_start"),
+            hits(blind, 10, table="same_start"),
+            hits(runs, 10, "chance", "same_start"),
+        )
+    print(
+        "\nMinutes of one core:",
+        {name: spread(run["core_seconds"] / 60 for run in runs) for name, runs in results.items()},
+    )
