@@ -70,7 +70,3 @@ def main() -> None:
             hits(blind, 10, table="same_start"),
             hits(runs, 10, "chance", "same_start"),
         )
-    print(
-        "\nMinutes of one core:",
-        {name: spread(run["core_seconds"] / 60 for run in runs) for name, runs in results.items()},
-    )

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import statistics
-import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -46,13 +45,13 @@ def _run(trial: Trial) -> Scores:
         with ExitStack() as patches:
             for name, value in trial.constants.items():
                 patches.enter_context(mock.patch(name, value))
-            start = time.process_time()
             options: dict[str, Any] = {"seed": trial.seed, "resume": True} | trial.train
             run = cswm_rl.train(cswm_rl.TrainConfig((trial.buffer(),), trial.folder, **options))
-            seconds = time.process_time() - start
-            scores = cswm_rl.evaluate(cswm_rl.EvalConfig(run)) | {"core_seconds": seconds}
+            scores = cswm_rl.evaluate(cswm_rl.EvalConfig(run))
             for pool in trial.pools:
-                scores[f"pool_{pool}"] = cswm_rl.evaluate(cswm_rl.EvalConfig(run, pool=pool, same_starts=0))["ranking"]
+                scores[f"pool_{pool}"] = cswm_rl.evaluate(
+                    cswm_rl.EvalConfig(run, pool=pool, same_starts=0, probe_steps=0)
+                )["ranking"]
         result.write_text(json.dumps(scores))
     return dict(json.loads(result.read_text()))
 

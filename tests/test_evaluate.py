@@ -89,6 +89,14 @@ def test_pong_has_probes(pong_run, tmp_path):
     assert scores["probes"]["player_y"] > 0.3 and scores["probes"] != scores["untrained_probes"]
 
 
+def test_a_few_held_out_games_are_replaced_by_new_ones_for_probing(train_small, tmp_path):
+    config = cswm_rl.CollectConfig("SpaceInvaders", tmp_path / "s.h5", episodes=5, max_episode_steps=100, workers=1)
+    run = train_small(cswm_rl.collect(config))
+    assert evaluate(run, probe_steps=0)["probes"] == {}
+    scores = evaluate(run)
+    assert (scores["episodes"], scores["probe_episodes"], "player_x" in scores["probes"]) == (1, 5, True)
+
+
 def test_from_one_start_only_a_model_that_uses_actions_beats_chance(train_small, tmp_path):
     world = '{"num_objects": 2, "num_steps": 30}'
     data = cswm_rl.collect(

@@ -25,6 +25,8 @@ class EvalConfig:
     """The k of each H@k besides H@1."""
     same_starts: Count = 40
     """Atari and the built-in envs: starts to play on from under ten sets of actions each. 0 skips that score."""
+    probe_steps: Count = 50_000
+    """Space Invaders: the most steps of new games to probe on, if under 60 were held out. 0 keeps to those."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto takes CUDA if there is any, and else the CPU."""
     memory_gb: PositiveFloat = 1.0

@@ -10,9 +10,10 @@ from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.config import EvalConfig
+from cswm_rl.evaluation.fresh_play import can_play
 from cswm_rl.evaluation.probing import probe_scores
 from cswm_rl.evaluation.ranking import project_ranking, reference_ranking
-from cswm_rl.evaluation.same_start import can_branch, same_start_ranking
+from cswm_rl.evaluation.same_start import same_start_ranking
 from cswm_rl.metrics.collapse import collapse_measures
 from cswm_rl.training.hardware import pick_device
 from cswm_rl.training.rollouts import Rollouts
@@ -54,7 +55,7 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
         log.info("No episode is long enough to score at %s steps.", ", ".join(map(str, missing)))
     top_k = sorted({1, *config.top_k})
     same_start, info = {}, buffers[0].info
-    if config.same_starts and rollouts.horizons and can_branch(info):
+    if config.same_starts and rollouts.horizons and can_play(info):
         same_start = same_start_ranking(model, record.recipe, info, config.same_starts, rollouts.horizons, top_k)
     familiar = np.isin(data.observation_ids[rollouts.starts], seen.observations)
     return {
@@ -65,6 +66,6 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
         "ranking": project_ranking(rollouts, config.pool, top_k),
         "reference_ranking": reference_ranking(rollouts, top_k),
         "same_start": same_start,
-        **probe_scores(rollouts, record.recipe.seed),
+        **probe_scores(model, record.recipe, data, episodes, 0 if config.data else config.probe_steps),
         "collapse": collapse_measures(rollouts.slots[rollouts.starts]),
     }

@@ -6,14 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cswm_data.plan import Plan
 from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.evaluation.fresh_play import FRESH_SEED, can_play, played
 from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.metrics.probes import concentration, probe_r2, slot_importance
-from cswm_rl.training.rollouts import EncodedStates, Rollouts
+from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.presets import Recipe
+from cswm_rl.training.rollouts import EncodedStates
 from cswm_rl.training.run_folder import new_model
 from cswm_rl.training.trainer import ADAPTATION_FRAMES
 
 MOST_ROWS = 20_000
+GAMES_WITH_A_RARE_STAGE, FEWEST_EPISODES = ("space_invaders",), 60
 
 
 def _targets(data: Trajectories, rows: Index) -> dict[str, Tensor]:
@@ -27,16 +32,15 @@ def _r2(slots: Tensor, targets: dict[str, Tensor], episodes: Tensor) -> dict[str
     return {name: score for name, score in scores.items() if score is not None}
 
 
-def probe_scores(rollouts: Rollouts, seed: int) -> dict[str, Any]:
-    """For each coordinate that every buffer stores and that varies. The baseline is the model before training."""
-    data, shuffled = rollouts.data, np.random.RandomState(0).permutation(rollouts.slots.rows)
+def _probe(model: WorldModel, seed: int, data: Trajectories, rows: Index) -> dict[str, Any]:
+    shuffled = np.random.RandomState(0).permutation(rows)
     rows = np.sort(shuffled[:MOST_ROWS])
-    slots, targets, episodes = rollouts.slots[rows], _targets(data, rows), torch.from_numpy(data.episode_of_row[rows])
-    if not (probes := _r2(slots, targets, episodes)):
+    targets, episodes = _targets(data, rows), torch.from_numpy(data.episode_of_row[rows])
+    if not targets or not (probes := _r2(slots := EncodedStates(model, data, rows)[rows], targets, episodes)):
         return {"probes": {}, "untrained_probes": {}, "compactness": None, "modularity": None}
-    untrained = new_model(rollouts.model.spec, seed).eval()
+    untrained = new_model(model.spec, seed).eval()
     untrained.encoder.adapt(torch.from_numpy(data.frames[shuffled[:ADAPTATION_FRAMES]]))
-    untrained.to(next(rollouts.model.parameters()).device)
+    untrained.to(next(model.parameters()).device)
     objects: dict[str, Tensor] = {}
     for name in probes:
         owner = name.rpartition("_")[0]
@@ -44,7 +48,31 @@ def probe_scores(rollouts: Rollouts, seed: int) -> dict[str, Any]:
     importance = torch.stack(list(objects.values()))
     return {
         "probes": probes,
+        "probe_episodes": len(episodes.unique()),
         "untrained_probes": _r2(EncodedStates(untrained, data, rows)[rows], targets, episodes),
         "compactness": concentration(importance),
         "modularity": concentration(importance.T),
     }
+
+
+def probe_scores(
+    model: WorldModel, recipe: Recipe, data: Trajectories, episodes: Index, fresh_steps: int
+) -> dict[str, Any]:
+    """For each coordinate that every buffer stores and that varies. The baseline is the model before training.
+
+    Among a few whole games, one alone may reach a late stage, which a fit to the others then cannot know.
+    New games of the same random policy take their place, if ``fresh_steps`` allows.
+    """
+    buffer, info = data.buffers[0], data.buffers[0].info
+    alike = (
+        can_play(info) and info.origin.get("policy") == "random" and not (info.lead_frames or info.origin.get("warmup"))
+    )
+    steps = min(fresh_steps, buffer.transitions)
+    if not (
+        alike and info.env and info.env.id in GAMES_WITH_A_RARE_STAGE and steps and len(episodes) < FEWEST_EPISODES
+    ):
+        return _probe(model, recipe.seed, data, data.state_rows(episodes))
+    seed = FRESH_SEED + info.origin["seed"]  # Runs on one buffer meet the same games, and other buffers others.
+    with played(Plan(info.env, info.observation, seed, steps, None, 0, 0, steps), info) as games:
+        fresh = Trajectories([games], recipe.stacking)
+        return _probe(model, recipe.seed, fresh, fresh.state_rows(np.arange(len(games))))

@@ -80,10 +80,12 @@ def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
         workers = min(config.workers or loky.cpu_count(), plan.episodes or plan.steps or 1)
         with sole_writer(pieces, out):
             prepare_pieces(pieces, plan, config.resume, config.overwrite)
-            with closing(play_plan(player, pieces, workers)) as episodes:
+            with (
+                closing(play_plan(player, pieces, workers)) as episodes,
                 # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
-                with closing(_with_progress(chain([next(episodes)], episodes), plan)) as counted:
-                    write_buffer(out, info, counted, pieces / f"buffer{TEMPORARY}")
+                closing(_with_progress(chain([next(episodes)], episodes), plan)) as counted,
+            ):
+                write_buffer(out, info, counted, pieces / f"buffer{TEMPORARY}")
             remove_pieces(pieces)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out
