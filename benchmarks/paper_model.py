@@ -8,7 +8,7 @@ from benchmarks.measure import header, row
 from benchmarks.trials import Trial, hits, run_all, spread
 from cswm_rl.training.run_folder import EVENTS
 
-BUFFER_SEED, SEEDS, COMPARED_STEPS = 1, (0, 1, 2), (100, 200, 300)
+BUFFER_SEED, SEEDS, COMPARED_STEPS = 1, (0, 1, 2), (50, 100, 200)
 
 
 def _trials(**train: object) -> list[Trial]:

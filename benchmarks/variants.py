@@ -20,15 +20,10 @@ GROUPS = {
     "Pong, `--stack 1`": _short("Pong", stack=1),
     "Pong, `--stack 1 --memory 3`": _short("Pong", stack=1, memory=3),
     "Pong, sticky 0.25": _short("Pong", {"sticky": 0.25}),
-    "Pong, sticky 0.25, `--memory 3`": _short("Pong", {"sticky": 0.25}, memory=3),
     "Pong, sticky 0.25, `--outcomes 4`": _short("Pong", {"sticky": 0.25}, outcomes=4),
-    "Space Invaders": _short("SpaceInvaders"),
-    "Space Invaders, `--negatives episodic`": _short("SpaceInvaders", negatives="episodic"),
-    "Space Invaders, `--negatives time-aligned`": _short("SpaceInvaders", negatives="time-aligned"),
     "Shapes": _shapes(),
     "Shapes, five objects with two looks": _shapes(looks=2),
     "Shapes, two to five objects": _shapes(fewest_objects=2),
-    "Blocks": _short("Blocks"),
 }
 
 

@@ -53,7 +53,7 @@ def test_the_2019_codes_own_buffer_goes_in_and_out_unchanged(outside_data, impor
 @pytest.mark.parametrize("as_floats", [False, True])
 @pytest.mark.parametrize(
     ("colours", "lags", "frame_channels"),
-    [(3, [0, 1], 3), (3, [1, 0], 3), (3, [0], 3), (1, [3, 2, 1, 0], 1), (3, [0, 3], 6)],
+    [(3, [0, 1], 3), (3, [1, 0], 3), (3, [0], 3), (1, [3, 2, 1, 0], 1), (3, [0, 3], 6), (1, [0, 2, 1, 3], 4)],
 )
 def test_2019_stacks_are_undone_where_they_overlap(tmp_path, imported, colours, lags, frame_channels, as_floats):
     rng = np.random.default_rng(0)

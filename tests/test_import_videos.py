@@ -92,6 +92,12 @@ def test_real_moving_mnist(outside_data, tmp_path, imported, count, time_first):
         (COLOUR / 127.5 - 1, "--pixel-range", {"pixel_range": (-1, 1)}, COLOUR),
         (COLOUR.astype(np.uint16) * 257, "--pixel-range", {"pixel_range": (0, 65535)}, COLOUR),
         (GREY[:4, ..., 0].swapaxes(0, 1), "--axes", {"axes": "tnhw"}, GREY[:4]),
+        (
+            np.concatenate([GREY[0, t : t + 9] for t in range(4)], 3),
+            "--axes",
+            {"axes": "THWC"},
+            np.concatenate([GREY[:1, t : t + 9] for t in range(3)], 4),
+        ),
         (COLOUR.transpose(0, 4, 1, 2, 3), "--axes", {"axes": "NCTHW"}, COLOUR),
     ],
 )

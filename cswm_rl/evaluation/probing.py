@@ -72,7 +72,7 @@ def probe_scores(
         alike and info.env and info.env.id in GAMES_WITH_A_RARE_STAGE and steps and len(episodes) < FEWEST_EPISODES
     ):
         return _probe(model, recipe.seed, data, data.state_rows(episodes))
-    seed = FRESH_SEED + info.origin["seed"]  # Runs on one buffer meet the same games, and other buffers others.
+    seed = FRESH_SEED + info.origin.get("seed", 0)  # Runs on one buffer meet the same games, and other buffers others.
     with played(Plan(info.env, info.observation, seed, steps, None, 0, 0, steps), info) as games:
         fresh = Trajectories([games], recipe.stacking)
         return _probe(model, recipe.seed, fresh, fresh.state_rows(np.arange(len(games))))

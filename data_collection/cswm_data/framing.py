@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cswm_data.limits import MOST_SOURCE_SIDE, require_at_most
+from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_envs.resize import FrameMaker, Pixels
-from cswm_envs.screens import CHANNEL_COUNTS
 from cswm_envs.spec import ObservationSpec
 
 LARGEST_KEPT_SIDE, FITTED_SIDE = 256, 128
@@ -25,18 +25,15 @@ class Wanted:
 class Framer:
     """Fixes a spec from the first ``[H, W, C]`` image, and turns every image into a frame of it."""
 
-    def __init__(self, first: Pixels, wanted: Wanted, source: object) -> None:
+    def __init__(self, first: Pixels, wanted: Wanted, source: object, layers: int = 1) -> None:
         height, width, channels = self._first_shape = first.shape
         require_at_most(max(height, width), MOST_SOURCE_SIDE, "pixels a side", source)
         top, bottom, left, right = wanted.crop or (0, height, 0, width)
         sides = (max(1, bottom - top), max(1, right - left))
         shrink = FITTED_SIDE / max(sides) if max(sides) > LARGEST_KEPT_SIDE else 1
         size = wanted.size or (max(1, round(sides[0] * shrink)), max(1, round(sides[1] * shrink)))
-        colours = 3 if channels in (3, 4) or channels % 3 == 0 else 1
-        layers = 1 if channels in CHANNEL_COUNTS else channels // colours
-        self.spec = ObservationSpec(
-            size, wanted.crop, colours == 1 if wanted.grey is None else wanted.grey, layers=layers
-        )
+        grey = channels == layers if wanted.grey is None else wanted.grey
+        self.spec = checked(ObservationSpec(size, wanted.crop, grey, layers=layers))
         self._wanted, self._makers = wanted, dict[tuple[int, ...], FrameMaker]()
 
     def __call__(self, image: Pixels, name: object) -> Pixels:

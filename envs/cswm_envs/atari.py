@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cswm_envs.errors import InputError
 
 MAX_FRAMES = 108_000  # ALE's own limit: 30 minutes of play.
+MOST_NOOPS = 1000
 SETTLING_FRAMES = 4  # Pong draws its first frames in other colours.
 # A snapshot leaves out the state of the video chip's current frame, so a reset must follow a restore. These
 # games always finish their frames and can do without it, which saves a fifth of the paper protocol's time.
@@ -38,6 +39,8 @@ class AtariGame(gym.Env[NDArray[np.uint8], int]):
         difficulty: int | None = None,
         render_mode: str | None = None,
     ) -> None:
+        if not 0 <= noops <= MOST_NOOPS:
+            raise InputError(f"--noops must be from 0 to {MOST_NOOPS}, not {noops}.")
         self.frame_skip, self.max_pool, self.sticky, self.noops = frame_skip, max_pool, sticky, noops
         self.render_mode = render_mode
         ALEInterface.setLoggerMode(LoggerMode.Error)

@@ -46,13 +46,23 @@ def _leading_axes(array: NDArray[Any], image_axes: str) -> str | None:
     return None if array.shape[1] == len(array) else "TN"
 
 
+def _is_frame_stack(array: NDArray[Any]) -> bool:
+    """Whether four channels are grey frames that slide along, which must not be read as RGBA."""
+    video = (array[0] if array.ndim == 5 else array)[:SAMPLED]
+    if video.shape[-1] != 4 or len(video) < 2 or (video == video[0]).all():
+        return False
+    return any(np.array_equal(stacks[1:, ..., :3], stacks[:-1, ..., 1:]) for stacks in (video, video[..., ::-1]))
+
+
 def _image_axes(array: NDArray[Any]) -> str | None:
     first, last = array.shape[-3] in CHANNEL_COUNTS, array.shape[-1] in CHANNEL_COUNTS
     if array.ndim == 3:
         return None if last else "HW"
     if first == last:
         return "HW" if array.ndim == 4 and not first else None
-    if last or array.ndim == 5:
+    if array.ndim == 5 or last:
+        if _is_frame_stack(array if last else np.moveaxis(array, 2, 4)):
+            return None
         return "HWC" if last else "CHW"
     # Three or four grey videos with time first have the shape of one colour video.
     count, opaque = array.shape[1], np.ptp(array[:SAMPLED, -1].astype(np.float32)) == 0

@@ -103,9 +103,8 @@ def import_data(config: ImportConfig) -> Path:
         source = _read(config)
         log.info("%s is %s.", config.source, source.description)
         first, clips = _first_image(source, config.source)
-        framer = Framer(
-            first, Wanted(config.size, config.crop, source.grey if config.grey is None else config.grey), config.source
-        )
+        wanted = Wanted(config.size, config.crop, source.grey if config.grey is None else config.grey)
+        framer = Framer(first, wanted, config.source, source.layers)
         if framer.spec.size != first.shape[:2]:
             log.info("Storing its %dx%d images at %dx%d; --size sets that.", *first.shape[:2], *framer.spec.size)
         lead_frames = source.stack.depth - 1 if source.stack else 0

@@ -82,6 +82,13 @@ def _find_stack(groups: list[h5py.Group], scale: PixelScale, path: Path) -> Stac
     return fitting[0] if fitting else UNSTACKED
 
 
+def _layers(frames: Pixels) -> int:
+    channels = frames.shape[3]
+    if channels == 4 and (frames[..., 3] == 255).all():
+        return 1
+    return int(channels // 3 if channels % 3 == 0 else channels)
+
+
 def _clips(path: Path, names: list[str], scale: PixelScale, stack: StackSpec) -> Iterator[Clip]:
     with reading(path) as file:
         for name in names:
@@ -101,7 +108,8 @@ def read(path: Path, config: ImportConfig) -> Source:
         every_block = (block for group in groups for name in COLUMNS[:2] for block in blocks(group[name], path))
         scale = find_scale(every_block, config.pixel_range, path)
         stack = _find_stack(groups, scale, path)
+        layers = _layers(_frames(_stacks(groups[0], scale, path)[0], stack)[0])
         actions = infer_actions(np.concatenate([group["action"] for group in groups]), config.num_actions, path)
         clips = _clips(path, [group.name for group in groups], scale, stack)
     stacking = f"each observation a {stack}" if stack.depth > 1 else "observations kept as they are"
-    return Source(f"a buffer of the 2019 code, with {scale}, {stacking}", clips, actions, stack=stack)
+    return Source(f"a buffer of the 2019 code, with {scale}, {stacking}", clips, actions, stack=stack, layers=layers)

@@ -33,5 +33,7 @@ class Source:
     """None leaves it to the first image."""
     stack: StackSpec | None = None
     """How the source stacked the images. Each clip then begins with the first stack's older frames."""
+    layers: int = 1
+    """Pictures in each image, joined along the channels, if a stack could not be undone."""
     info: BufferInfo | None = None
     """The attributes of the buffer that the source was exported from."""
