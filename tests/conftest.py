@@ -1,8 +1,10 @@
 import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -115,7 +117,11 @@ class Shell:
         return result
 
     def start(self, *words):
-        return subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, start_new_session=True, **self.options)
+        # A test run in the background would otherwise pass on that it ignores Ctrl-C.
+        attentive = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(
+            list(map(str, words)), stderr=subprocess.PIPE, start_new_session=True, preexec_fn=attentive, **self.options
+        )
 
 
 @pytest.fixture

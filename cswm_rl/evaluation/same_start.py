@@ -18,11 +18,13 @@ from cswm_rl.training.rollouts import Rollouts
 
 BRANCHES = 10
 ATARI_WARMUP = 60  # Random steps before the start, by which time the player can move.
+MOST_WARMUP = 1000
 
 
 def _branches(info: BufferInfo, lead: int, steps: int, starts: int) -> Plan:
     assert info.env
-    env, warmup = replace(info.env, max_episode_steps=None, state_keys=()), ATARI_WARMUP * info.env.atari
+    env = replace(info.env, max_episode_steps=None, state_keys=())
+    warmup = min(info.origin.get("warmup") or ATARI_WARMUP * env.atari, MOST_WARMUP)
     return Plan(env, info.observation, FRESH_SEED, None, starts * BRANCHES, warmup, lead, steps, BRANCHES)
 
 

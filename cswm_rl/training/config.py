@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from cswm_data.ranges import PositiveFloat, PositiveInt, Seed, Share
-from cswm_envs.spec import StackDepth
 
 AtLeastTwo = Annotated[int, Meta(ge=2)]
 ObjectiveName = Literal["rollout", "hinge"]
@@ -58,8 +57,8 @@ class TrainConfig:
     """Numbers in a slot, D."""
     hidden_dim: PositiveInt | None = None
     """Hidden units."""
-    stack: StackDepth | None = None
-    """Frames in an observation. Default: 3, or 2 if episodes are short."""
+    stack: PositiveInt | None = None
+    """Frames in an observation, up to 5. Default: 3, or 2 if episodes are short."""
     memory: Few | None = None
     """States that the transition sees. Default: 1."""
     outcomes: Few | None = None

@@ -8,6 +8,7 @@ import numpy as np
 
 from cswm_data.buffer import Buffer
 from cswm_data.ranges import PositiveInt
+from cswm_data.schema import checked
 from cswm_envs.spec import StackDepth, StackOrder, StackSpec
 from cswm_rl.models.spec import ActionMode, EncoderName, TransitionName
 from cswm_rl.training.config import Few, Negatives, ObjectiveName, PresetName, TrainConfig
@@ -109,4 +110,4 @@ def with_options(recipe: Recipe, config: TrainConfig) -> Recipe:
         chosen |= {"steps": config.steps, "epochs": config.epochs}
     if config.ignore_actions:
         chosen["action_mode"] = "ignored"
-    return replace(recipe, **chosen)
+    return checked(replace(recipe, **chosen))

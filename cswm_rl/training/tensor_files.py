@@ -1,11 +1,12 @@
 """Tensors as safetensors files. The format has no checksum, so one goes into its metadata."""
 
+import json
 from pathlib import Path
 
 import safetensors.torch
 import torch
 import xxhash
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 
 from cswm_data.files import replacing
@@ -34,11 +35,11 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
-        with safe_open(path, "pt") as file:
-            names, metadata = file.keys(), file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in names}
-    except (SafetensorError, FileNotFoundError, RuntimeError) as error:
+        content = path.read_bytes()  # safe_open opens a path twice, and a checkpoint may be replaced in between.
+        tensors = safetensors.torch.load(content)
+    except (SafetensorError, FileNotFoundError, KeyError) as error:
         raise InputError(f"{path} is missing or damaged: {error}. Restore it, or train again.") from error
-    if metadata.get(CHECKSUM) != _checksum(tensors):
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    if (header.get("__metadata__") or {}).get(CHECKSUM) != _checksum(tensors):
         raise InputError(f"{path} is damaged or was edited: its checksum does not match. Restore it, or train again.")
     return tensors

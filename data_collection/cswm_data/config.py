@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal
 
 from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share
-from cswm_envs.spec import FrameSkip
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class CollectConfig:
     """Store one channel. Default: only if the env is grey."""
     resample: Literal["area", "lanczos"] | None = None
     """The resizing filter. Default: area, or lanczos in the paper protocol."""
-    frame_skip: FrameSkip | None = None
+    frame_skip: PositiveInt | None = None
     """Frames per step. Default: 4 in Atari (3 in Space Invaders), 1 elsewhere."""
     max_pool: bool | None = None
     """Atari: keep the brighter of a step's last two frames. Default: wherever objects may flicker."""

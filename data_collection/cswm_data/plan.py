@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cswm_data.config import CollectConfig
+from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_envs.registration import OWN_ENVS
 from cswm_envs.resolve import resolve
@@ -84,7 +85,7 @@ def plan_collection(config: CollectConfig) -> Plan:
         steps = None if episodes else DEFAULT_STEPS
     return Plan(
         replace(env, kwargs=kwargs, max_episode_steps=config.max_episode_steps or env.max_episode_steps),
-        observation,
+        checked(observation),
         config.seed,
         steps,
         episodes,

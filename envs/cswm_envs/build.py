@@ -11,7 +11,7 @@ from cswm_envs.atari import AtariGame
 from cswm_envs.errors import InputError, did_you_mean
 from cswm_envs.modules import import_env_module
 from cswm_envs.registration import atari_games
-from cswm_envs.screens import with_screens
+from cswm_envs.screens import Screens
 from cswm_envs.spec import EnvSettings, ObservationSpec
 from cswm_envs.wrappers import Frames, FrameSkip
 
@@ -63,7 +63,7 @@ def make_screen_env(settings: EnvSettings, spec: ObservationSpec, entry: EnvSpec
     if spec.sticky:
         env = StickyAction(env, spec.sticky)
     try:
-        return with_screens(FrameSkip(env, spec.frame_skip), settings)
+        return Screens(FrameSkip(env, spec.frame_skip), settings)
     except gym.error.DependencyNotInstalled as error:
         raise InputError(f"Cannot render {settings.id}: {error}") from error
 

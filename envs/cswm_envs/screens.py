@@ -5,7 +5,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import TransformObservation
 from numpy.typing import NDArray
 
 from cswm_envs.errors import InputError
@@ -86,6 +85,11 @@ class ScreenReader:
         return whole[self._settings.pixel_key] if self._settings.pixel_key else whole
 
 
-def with_screens(env: gym.Env[Any, Any], settings: EnvSettings) -> gym.Env[Any, Any]:
-    reader = ScreenReader(env, settings)
-    return TransformObservation(env, reader, gym.spaces.Box(0, 255, reader.shape(), np.uint8))
+class Screens(gym.ObservationWrapper[NDArray[np.uint8], Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], settings: EnvSettings) -> None:
+        super().__init__(env)
+        self._read = ScreenReader(env, settings)
+        self.observation_space = gym.spaces.Box(0, 255, self._read.shape(), np.uint8)
+
+    def observation(self, observation: Any) -> NDArray[np.uint8]:
+        return self._read(observation)

@@ -10,7 +10,6 @@ MAX_DISCRETE_ACTIONS = 65_536
 
 StackDepth = Annotated[int, Meta(ge=1, le=DEEPEST_STACK)]
 Side = Annotated[int, Meta(ge=1, le=512)]
-FrameSkip = Annotated[int, Meta(ge=1, le=1000)]
 Resample = Literal["area", "lanczos"]
 PixelSource = Literal["observation", "render"]
 StackOrder = Literal["oldest_first", "newest_first"]
@@ -26,7 +25,7 @@ class ObservationSpec:
     """Top, bottom, left and right, as slice bounds."""
     grey: bool = False
     resample: Resample = "area"
-    frame_skip: FrameSkip = 1
+    frame_skip: Annotated[int, Meta(ge=1, le=1000)] = 1
     max_pool: bool = False
     """Take the brighter of the last two skipped frames, so that flickering objects stay visible."""
     sticky: float = 0.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from cswm_envs.spec import StackDepth
+from cswm_data.ranges import PositiveInt
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ExportConfig:
     """For a buffer, a Minari data set or the 2019 code's layout. For a run, a torch.export program."""
     out: Path
     """A folder for Minari, such as pong-v0; a .h5 file for 2019; a .pt2 file for torch."""
-    stack: StackDepth | None = None
+    stack: PositiveInt | None = None
     """2019: frames in an observation. Default: as the paper or the buffer's source had it, or else 2."""
     overwrite: bool = False
     """Replace an existing result, once the new one is whole."""
