@@ -30,16 +30,17 @@ def rank_one_pool(numbers: int, plainly: bool) -> float:
 def _model_calls() -> None:
     paper, default = (cswm_rl.load(buffers.barely_trained(preset)) for preset in ("paper", "default"))
     plain = PlainModel(paper.spec).eval().requires_grad_(False)
-    data = Trajectories([Buffer(buffers.collected("Pong"))], StackSpec())
+    data = Trajectories([Buffer(buffers.collected("Pong"))], StackSpec(3))
     header("Call", "Plain paper model", "Paper preset", "Ratio", "Default preset", "Ratio")
     for size in (1, 16, 1024):
         pixels = torch.from_numpy(data.observations(np.random.default_rng(0).integers(50_000, size=size)))
-        actions, images = torch.zeros(size, dtype=torch.long), pixels / 255
+        pairs = pixels[:, :6].contiguous()  # The paper stacks two frames, and the default three.
+        actions, images, models = torch.zeros(size, dtype=torch.long), pairs / 255, ((paper, pairs), (default, pixels))
         calls = {
-            "encode": [partial(plain.encode, images), *(partial(model.encode, pixels) for model in (paper, default))],
+            "encode": [partial(plain.encode, images), *(partial(model.encode, seen) for model, seen in models)],
             "predict": [
                 partial(plain.predict, plain.encode(images), actions),
-                *(partial(model.predict, model.encode(pixels), actions) for model in (paper, default)),
+                *(partial(model.predict, model.encode(seen), actions) for model, seen in models),
             ],
         }
         for name, variants in calls.items():

@@ -21,6 +21,14 @@ def _padded(frames: NDArray[np.uint8], margin: int) -> NDArray[np.uint8]:
     return padded
 
 
+def _squares(images: NDArray[np.uint8], size: int, owner: Index, top: Index, left: Index) -> NDArray[np.uint8]:
+    """``[P, C, size, size]`` pixels. Each row of a square is copied as one value, which halves the time."""
+    shape = (*images.shape[:3], images.shape[3] - size + 1)
+    runs: NDArray[np.void] = np.ndarray(shape, f"V{size}", images, strides=images.strides)
+    squares = np.ascontiguousarray(sliding_window_view(runs, size, axis=2)[owner, :, top, left])
+    return squares.view(np.uint8).reshape(len(owner), -1, size, size)
+
+
 def _patch_ids(frames: NDArray[np.uint8], grid: PatchGrid) -> Ids:
     """``[N, cells]`` identities: sums of pixels under random weights, taken one axis at a time."""
     strips = sliding_window_view(_padded(frames, grid.padding), grid.size, axis=2)[:, :, :: grid.stride]
@@ -69,9 +77,7 @@ class PatchIndex:
         counts = np.bincount(layout.ravel(), np.bincount(order).repeat(self._cells), minlength=len(places))
         owner, cell = np.divmod(places, self._cells)
 
-        frame_rows, frame_of = np.unique(stack_rows, return_inverse=True)
-        windows = sliding_window_view(_padded(data.frames[frame_rows], padding), (size, size), axis=(2, 3))
-        top, left = (stride * place[:, None] for place in np.divmod(cell, self._columns))
-        pixels = windows[frame_of.reshape(stack_rows.shape)[owner], :, top, left].reshape(len(cell), -1, size, size)
+        top, left = (stride * place for place in np.divmod(cell, self._columns))
+        pixels = _squares(_padded(data.observations(rows[kept]), padding), size, owner, top, left)
         layout = np.resize(layout, (_round_up(len(kept)), self._cells))
         return SharedPatches(*map(torch.from_numpy, (pixels, cell, counts.astype(np.float32), layout, order)))
