@@ -14,7 +14,7 @@ ROUNDING = 4e-15  # Bounds float64's error in a distance, relative to the square
 def _vectors(states: Tensor, first_axis: int = 1) -> Tensor:
     if not torch.isfinite(states).all():
         raise InputError("The model's slots or predictions are not finite, so they cannot be ranked. Train it again.")
-    return states.flatten(first_axis).double()
+    return states.detach().flatten(first_axis).double()
 
 
 def _margins(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
@@ -27,18 +27,20 @@ def _margins(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, Tensor, Ten
     key_lengths = keys.square().sum(dim=1)
     errors = ROUNDING * (queries.square().sum(dim=1) + key_lengths[: len(queries)])
     rows = max(1, BLOCK_DISTANCES // len(keys))
+    # One block is reused, and callers fill one result: small tensors kept between large ones fragment the heap.
+    distances = keys.new_empty(min(rows, len(queries)), len(keys))
     for start in range(0, len(queries), rows):
         block = slice(start, min(start + rows, len(queries)))
-        yield block, torch.addmm(key_lengths, queries[block], keys.T, alpha=-2), errors[block, None]
+        torch.addmm(key_lengths, queries[block], keys.T, alpha=-2, out=distances[: block.stop - start])
+        yield block, distances[: block.stop - start], errors[block, None]
 
 
 def reference_ranks(predictions: Tensor, states: Tensor) -> Tensor:
     """The 2019 rule: the rank of each state's own prediction among all predictions. Ties favour the model."""
-    ranks = [
-        (distances < distances.diagonal(block.start)[:, None] - error).sum(dim=1) + 1
-        for block, distances, error in _margins(_vectors(states), _vectors(predictions))
-    ]
-    return torch.cat(ranks)
+    ranks = torch.ones(len(states), dtype=torch.int64)
+    for block, distances, error in _margins(_vectors(states), _vectors(predictions)):
+        ranks[block] += (distances < distances.diagonal(block.start)[:, None] - error).sum(dim=1, dtype=torch.int32)
+    return ranks
 
 
 def _pools(count: int, size: int) -> Iterator[tuple[Tensor, int]]:
@@ -56,14 +58,14 @@ def pool_ranks(predictions: Tensor, states: Tensor, ids: Tensor, pool: int) -> T
     States with the same id are the same observation and are all correct. Other ties count against the model.
     """
     predictions, states = _vectors(predictions), _vectors(states)
-    ranks = []
+    ranks = torch.ones(len(states), dtype=torch.int64)
     for members, scored in _pools(len(states), pool):
         pool_ids = ids[members]
         for block, distances, error in _margins(predictions[members[:scored]], states[members]):
             rivals = distances <= distances.diagonal(block.start)[:, None] + error
             rivals &= pool_ids != pool_ids[block, None]
-            ranks.append(rivals.sum(dim=1, dtype=torch.int32) + 1)
-    return torch.cat(ranks)
+            ranks[members[block]] += rivals.sum(dim=1, dtype=torch.int32)
+    return ranks
 
 
 def pool_copies(ids: Tensor, pool: int) -> Tensor:
