@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks.measure import header, row
 from benchmarks.trials import Trial, hits, r2, run_all
 
-TUNING_SEED, STEPS = 100, 400
+TUNING_SEED, STEPS = 100, 1000
 ENCODER, ROLLOUT, READOUTS = (
     "cswm_rl.models.keypoint_encoder",
     "cswm_rl.objectives.rollout",

@@ -218,6 +218,7 @@ def test_an_export_replaces_only_its_own_kind_and_only_if_asked(dots, tmp_path):
 
 
 def test_a_file_that_stable_worldmodel_wrote(imported):
+    """Its World.collect, in version 0.1.1, played three episodes of the Dot env."""
     buffer = imported(FILES / "stable_worldmodel.h5")
     with h5py.File(FILES / "stable_worldmodel.h5") as file:
         np.testing.assert_array_equal(buffer.column("frames").transpose(0, 2, 3, 1), file["pixels"])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,4 +62,5 @@ def differences(first: Any, second: Any) -> list[str]:
             return [line for key in ours | theirs for line in walk(key, ours.get(key), theirs.get(key))]
         return [] if ours == theirs else [f"{name} was {ours}, now {theirs}"]
 
-    return walk("", to_plain(first), to_plain(second))
+    # msgspec leaves out defaults that an older file did not store.
+    return walk("", to_plain(asdict(first)), to_plain(asdict(second)))
