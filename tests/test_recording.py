@@ -60,3 +60,10 @@ def test_finished_episodes_outlive_a_kill_and_a_forgotten_close(shell, tmp_path)
     assert "interrupted collection" in unasked.stderr
     shell(sys.executable, "-c", SCRIPT, "resume")
     assert len(Buffer(tmp_path / "mine.h5")) == 6
+
+
+def test_deleting_a_damaged_piece_loses_no_later_episode(shell, tmp_path):
+    shell(sys.executable, "-c", SCRIPT, "die", code=-signal.SIGKILL)
+    (tmp_path / "mine.h5.partial" / "0.piece").unlink()
+    shell(sys.executable, "-c", SCRIPT, "resume")
+    assert len(Buffer(tmp_path / "mine.h5")) == 5

@@ -1,9 +1,7 @@
 """Recording a user's own rollouts."""
 
 import atexit
-from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ import numpy as np
 from cswm_data.episode import BufferInfo, Episode
 from cswm_data.files import TEMPORARY, sole_writer
 from cswm_data.framing import Framer, Wanted
-from cswm_data.pieces import piece_path, pieces_folder, prepare_pieces, read_piece, remove_pieces, write_piece
+from cswm_data.pieces import SUFFIX, piece_path, pieces_folder, prepare_pieces, read_piece, remove_pieces, write_piece
 from cswm_data.writer import write_buffer
 from cswm_envs.actions import PlainActions
 from cswm_envs.errors import InputError
@@ -67,7 +65,8 @@ class RecordBuffer(gym.Wrapper[Any, Any, Any, Any]):
             framer = Framer(screen, self._wanted, self._name)
             self._info = BufferInfo(framer.spec, self._plain.spec, origin={"recorded_from": self._name})
             prepare_pieces(self._folder, self._info, self._resume, self._overwrite)
-            self._framer, self._episodes = framer, len(list(self._pieces()))
+            self._framer = framer
+            self._next_piece = max((int(piece.stem) + 1 for piece in self._pieces()), default=0)
         self._frames = [self._framer(screen, self._name)]
         return observation, info
 
@@ -90,20 +89,21 @@ class RecordBuffer(gym.Wrapper[Any, Any, Any, Any]):
         if self._steps:
             episode = Episode.from_steps(self._frames[: len(self._steps) + 1], self._steps, self._plain.spec)
             episode.truncated[-1] |= not episode.terminated[-1]
-            write_piece(piece_path(self._folder, self._episodes), [episode])
-            self._episodes += 1
+            write_piece(piece_path(self._folder, self._next_piece), [episode])
+            self._next_piece += 1
         self._frames, self._steps = [], []
 
-    def _pieces(self) -> Iterator[Path]:
-        return takewhile(Path.exists, (piece_path(self._folder, number) for number in count()))
+    def _pieces(self) -> list[Path]:
+        """In order. A number is missing where the user has deleted a damaged piece."""
+        return sorted(self._folder.glob(f"*{SUFFIX}"), key=lambda piece: int(piece.stem))
 
     def _finish(self) -> None:
         atexit.unregister(self._finish)
         with self._open:
             self._end_episode()
-            if self._framer and self._episodes:
+            if self._framer and self._next_piece:
                 episodes = (episode for piece in self._pieces() for episode in read_piece(piece))
                 write_buffer(self._out, self._info, episodes, self._folder / f"buffer{TEMPORARY}")
-            if self._framer or not any(self._pieces()):
+            if self._framer or not self._pieces():
                 remove_pieces(self._folder)
             self._framer = None
