@@ -14,7 +14,6 @@ BLOCK_FRAMES = 64
 
 
 def _padded(frames: NDArray[np.uint8], margin: int) -> NDArray[np.uint8]:
-    """Several times as fast on bytes as NumPy's or PyTorch's own padding."""
     count, channels, height, width = frames.shape
     padded = np.zeros((count, channels, height + 2 * margin, width + 2 * margin), np.uint8)
     padded[:, :, margin : margin + height, margin : margin + width] = frames
