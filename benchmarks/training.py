@@ -17,7 +17,7 @@ from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.hardware import has_fast_bfloat16, pick_device
 from cswm_rl.training.planning import plan_run
-from cswm_rl.training.presets import preset_name, preset_recipe, with_options
+from cswm_rl.training.presets import preset_recipe, with_options
 from cswm_rl.training.trainer import Trainer
 
 GAMES = ("Pong", "SpaceInvaders", "Breakout", "Seaquest", "MsPacman", "Riverraid")
@@ -29,7 +29,7 @@ WITHOUT_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2",
 
 def our_step(path: Path, options: dict[str, Any]) -> tuple[float, ModelSpec, int]:
     config = TrainConfig(**({"preset": "paper"} | options))
-    recipe = with_options(preset_recipe(preset_name(config), [Buffer(path)]), config)
+    recipe = with_options(preset_recipe(config, [Buffer(path)]), config)
     data = Trajectories([Buffer(path)], recipe.stacking)
     record = plan_run(config, recipe, data, buffers.FOLDER)
     trainer = Trainer(record, data, np.arange(len(data.steps)), pick_device("auto"))

@@ -4,59 +4,93 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cswm_data.collect import collect
     from cswm_data.config import CollectConfig
     from cswm_data.exporters.config import ExportConfig
     from cswm_data.importers.config import ImportConfig
     from cswm_data.recording import RecordBuffer
+    from cswm_rl.agents.collecting import collect
+    from cswm_rl.agents.config import AgentConfig, ImagineConfig
+    from cswm_rl.agents.imagine import imagine
+    from cswm_rl.agents.train import train_agent
     from cswm_rl.demo.config import DemoConfig
     from cswm_rl.demo.run import run_demo
+    from cswm_rl.downstream.config import TransferConfig
+    from cswm_rl.downstream.run import transfer
     from cswm_rl.evaluation.config import EvalConfig, InspectConfig
     from cswm_rl.evaluation.evaluate import evaluate
     from cswm_rl.evaluation.inspection import inspect
     from cswm_rl.exchange.exporting import export
     from cswm_rl.exchange.importing import import_source
+    from cswm_rl.planning.config import PlanConfig
+    from cswm_rl.planning.run import plan
+    from cswm_rl.similarity.browse import browse
+    from cswm_rl.similarity.config import BrowseConfig, SimilarityConfig
+    from cswm_rl.similarity.learn import learn_similarity
     from cswm_rl.training.config import TrainConfig
     from cswm_rl.training.run_folder import load
     from cswm_rl.training.train import train
 
 __all__ = [
+    "AgentConfig",
+    "BrowseConfig",
     "CollectConfig",
     "DemoConfig",
     "EvalConfig",
     "ExportConfig",
+    "ImagineConfig",
     "ImportConfig",
     "InspectConfig",
+    "PlanConfig",
     "RecordBuffer",
+    "SimilarityConfig",
     "TrainConfig",
+    "TransferConfig",
+    "browse",
     "collect",
     "evaluate",
     "export",
+    "imagine",
     "import_source",
     "inspect",
+    "learn_similarity",
     "load",
+    "plan",
     "run_demo",
     "train",
+    "train_agent",
+    "transfer",
 ]
 
 # Names are imported at first use, so that --help and collection never wait for torch.
 _MODULES = {
+    "AgentConfig": "cswm_rl.agents.config",
+    "BrowseConfig": "cswm_rl.similarity.config",
     "CollectConfig": "cswm_data.config",
     "DemoConfig": "cswm_rl.demo.config",
     "EvalConfig": "cswm_rl.evaluation.config",
     "ExportConfig": "cswm_data.exporters.config",
+    "ImagineConfig": "cswm_rl.agents.config",
     "ImportConfig": "cswm_data.importers.config",
     "InspectConfig": "cswm_rl.evaluation.config",
+    "PlanConfig": "cswm_rl.planning.config",
     "RecordBuffer": "cswm_data.recording",
+    "SimilarityConfig": "cswm_rl.similarity.config",
     "TrainConfig": "cswm_rl.training.config",
-    "collect": "cswm_data.collect",
+    "TransferConfig": "cswm_rl.downstream.config",
+    "browse": "cswm_rl.similarity.browse",
+    "collect": "cswm_rl.agents.collecting",
     "evaluate": "cswm_rl.evaluation.evaluate",
     "export": "cswm_rl.exchange.exporting",
+    "imagine": "cswm_rl.agents.imagine",
     "import_source": "cswm_rl.exchange.importing",
     "inspect": "cswm_rl.evaluation.inspection",
+    "learn_similarity": "cswm_rl.similarity.learn",
     "load": "cswm_rl.training.run_folder",
+    "plan": "cswm_rl.planning.run",
     "run_demo": "cswm_rl.demo.run",
     "train": "cswm_rl.training.train",
+    "train_agent": "cswm_rl.agents.train",
+    "transfer": "cswm_rl.downstream.run",
 }
 
 if not TYPE_CHECKING:

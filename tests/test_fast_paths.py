@@ -120,7 +120,9 @@ def test_the_keypoint_encoder_is_the_same_on_shared_patches(
 def test_patches_are_shared_only_where_they_repeat(tmp_path, density, kind):
     data = specks(tmp_path, (30, 30), False, 1, seed=0, density=density)
     rows = np.unique(data.frame_ids, return_index=True)[1]
-    assert isinstance(choose_feed(data, PatchGrid(13, 5, 4), torch.device("cpu"), rows)(rows), kind)
+    assert isinstance(
+        choose_feed(data, PatchGrid(13, 5, 4), torch.device("cpu"), rows).observations(torch.from_numpy(rows)), kind
+    )
 
 
 def test_importing_changes_no_global_setting(shell):

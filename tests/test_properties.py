@@ -10,6 +10,7 @@ from cswm_data.episode import BufferInfo, Episode
 from cswm_data.writer import write_buffer
 from cswm_envs.spec import ActionSpec, ObservationSpec, StackSpec
 from cswm_rl.data.batches import WindowSampler
+from cswm_rl.data.sampling import Sampling
 from cswm_rl.data.trajectories import Trajectories
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -62,10 +63,12 @@ def test_windows_follow_one_episode_in_order(tmp_path_factory, lengths, lead, de
     firsts = np.minimum(lead or depth - 1, lead + np.array(lengths) - 1)
     expected = {(n, time) for n in chosen for time in range(firsts[n], lead + lengths[n] - window + 1)}
     assume(len(expected) >= size)
-    sampler = WindowSampler(Trajectories([Buffer(path)], stack), chosen, window, size, seed, None, torch.device("cpu"))
+    sampler = WindowSampler(
+        Trajectories([Buffer(path)], stack), chosen, Sampling(window, size, seed), None, torch.device("cpu")
+    )
     starts = []
     for batch in map(sampler.batch, range(len(expected) // size)):
-        stamps = batch.observe(batch.rows.ravel())[:, :, 0].view(size, window + 1, depth, 2).long().numpy()
+        stamps = batch.observe(batch.rows)[:, :, 0].view(size, window + 1, depth, 2).long().numpy()
         number, time = stamps[:, 0, stack.lags.index(0)].T
         times = time[:, None] + np.arange(window + 1)
         assert (stamps[..., 0] == number[:, None, None]).all()

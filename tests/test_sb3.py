@@ -82,7 +82,7 @@ def test_seeds_fix_the_envs_and_do_not_overlap(dot_run):
     first, again, other = (make_env(dot_run, 3, seed=seed).reset() for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert len(np.unique(np.concatenate([first, other]), axis=0)) == 6
-    in_workers = make_env(dot_run, 2, seed=1, subprocesses=True)
+    in_workers = make_env(dot_run, 2, seed=1, workers=2)
     np.testing.assert_array_equal(in_workers.reset(), first[:2])
     in_workers.close()
 

@@ -5,7 +5,8 @@ import torch
 from cswm_data.buffer import Buffer
 from cswm_envs.spec import StackSpec
 from cswm_rl.data.batches import WindowSampler
-from cswm_rl.data.feeds import resident_feed
+from cswm_rl.data.feeds import ResidentFeed
+from cswm_rl.data.sampling import Sampling
 from cswm_rl.data.split import held_out_episodes
 from cswm_rl.data.trajectories import Trajectories
 
@@ -16,11 +17,11 @@ def test_an_epoch_visits_each_window_once_and_stays_within_episodes(dots, collec
     data, chosen = Trajectories(buffers, StackSpec(3, order)), np.array([3, 125])
     episodes = {3: buffers[0][3], 125: buffers[1][5]}
     count = sum(len(episode) - 2 - 4 + 1 for episode in episodes.values())
-    sampler = WindowSampler(data, chosen, 4, 1, 0, None, torch.device("cpu"))
+    sampler = WindowSampler(data, chosen, Sampling(4, 1, 0), None, torch.device("cpu"))
     visited = set()
     for step in range(count):
         batch = sampler.batch(step)
-        clocks = batch.observe(batch.rows[0])[:, ::3, 0, 0].long()
+        clocks = batch.observe(batch.rows)[:, ::3, 0, 0].long()
         number, start = data.episode_of_row[batch.rows[0, 0]], int(clocks[0].max())
         assert clocks.tolist() == [[start + offset - age for age in ages] for offset in range(5)]
         assert batch.actions[0].tolist() == episodes[number].actions[start : start + 4].tolist()
@@ -40,7 +41,9 @@ def test_frames_are_the_same_from_memory_disk_and_a_device(dots):
     in_memory, on_disk = (Trajectories([Buffer(dots)], StackSpec(), memory_gb=gb) for gb in (1, 1e-6))
     rows = np.random.default_rng(0).integers(2000, size=(5, 7))
     np.testing.assert_array_equal(on_disk.observations(rows), in_memory.observations(rows))
-    np.testing.assert_array_equal(resident_feed(on_disk, torch.device("cpu"))(rows[0]), in_memory.observations(rows[0]))
+    np.testing.assert_array_equal(
+        ResidentFeed(on_disk, torch.device("cpu")).stacks(torch.from_numpy(rows[0])), in_memory.observations(rows[0])
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,9 +57,9 @@ def test_how_many_episodes_are_held_out(steps, share, count):
 @pytest.mark.parametrize("negatives", ["episodic", "time-aligned"])
 def test_negatives_are_of_the_chosen_kind(collect_dots, negatives, size):
     data = Trajectories([Buffer(collect_dots({"lengths": [15, 16]}))], StackSpec())
-    sampler = WindowSampler(data, np.arange(10), 2, size, 0, None, torch.device("cpu"), negatives)
+    sampler = WindowSampler(data, np.arange(10), Sampling(2, size, 0, negatives), None, torch.device("cpu"))
     for batch in map(sampler.batch, range(30)):
-        rows = batch.rows[:, :-1].ravel()
+        rows = batch.rows[:, :-1].flatten().numpy()
         episodes = data.episode_of_row[rows]
         same_episode, same_step = (
             values == values[batch.negatives] for values in (episodes, rows - data.first_row[episodes])

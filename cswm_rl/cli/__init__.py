@@ -10,16 +10,22 @@ VERBS = {
     "collect": "Roll out a policy in an env, into a buffer.",
     "train": "Train a world model on buffers.",
     "eval": "Score a run on held-out episodes.",
+    "agent": "Train a Stable-Baselines3 agent on a run's encoder.",
+    "imagine": "Train an agent inside a world model, in rounds with real play.",
+    "plan": "Act by searching a world model, towards reward or a goal image.",
+    "transfer": "Classify labelled images with a run's encoder, beside a start from scratch.",
+    "similarity": "Learn which images are alike, with no labels.",
+    "browse": "Show a run's nearest images, its classes, or the way between two images.",
     "inspect": "Describe a buffer or a run.",
     "import": "Turn outside data into a buffer, or a 2019 checkpoint into a run.",
     "export": "Write a buffer or an encoder for other tools.",
     "demo": "Go from nothing to a scored Pong model and a short PPO run.",
 }
-RESUMABLE = ("collect", "train")
+RESUMABLE = ("collect", "train", "agent", "imagine", "similarity")
 
 
 def _usage() -> str:
-    verbs = "".join(f"  {verb:<9}{purpose}\n" for verb, purpose in VERBS.items())
+    verbs = "".join(f"  {verb:<12}{purpose}\n" for verb, purpose in VERBS.items())
     return f"usage: cswm VERB [OPTIONS]\n\n{verbs}\ncswm VERB --help lists a verb's options."
 
 

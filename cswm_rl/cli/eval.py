@@ -39,6 +39,7 @@ def as_text(scores: dict[str, Any]) -> str:
             if seen is None
             else f"held-out episodes. {seen:.0%} of the starting observations also occur in training."
         ),
+        *(f"The {score} does not apply: {reason}." for score, reason in scores["not_applicable"].items()),
         *_ranking_table("Project's rule", scores["ranking"]),
         *_ranking_table("From one start", scores["same_start"]),
         *_ranking_table("Reference rule (2019)", scores["reference_ranking"]),

@@ -1,44 +1,54 @@
 """Training batches. Each depends on the seed and the step's number alone, which makes resuming exact."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cswm_rl import ranks
+from cswm_rl.data.augmentation import DRAWS, augment
 from cswm_rl.data.feeds import Feed, choose_feed
 from cswm_rl.data.negatives import Partners
+from cswm_rl.data.sampling import Augmentation, Sampling
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.patches import PatchGrid
-
-
-def _send(array: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+from cswm_rl.patches import Observations, PatchGrid
 
 
 @dataclass(frozen=True)
 class Batch:
     """B windows of T steps."""
 
-    data: Trajectories
-    rows: Index
+    feed: Feed
+    generator: torch.Generator
+    """Seeded for this step, and the source of all its random numbers."""
+    augmentations: tuple[Augmentation, ...]
+    rows: Tensor
     """[B, T + 1]."""
-    observe: Feed
+    earlier_rows: Tensor
+    """[B, memory - 1]: the states before each window."""
     actions: Tensor | None
     """[B, T], or [B, T, A] if continuous."""
     ids: Tensor
     """[B, T + 1]: equal where observations are."""
     negatives: Tensor
     """[B * T]: for each transition, the one to contrast it with."""
+    window_draws: Tensor | None
+    """[B, 1, DRAWS], if a window's observations share one augmentation."""
 
-    def frames(self, rows: Index) -> Tensor:
-        """Single frames, not stacks, as floats from 0 to 255."""
-        return _send(self.data.frames[rows].astype(np.float32), self.ids.device)
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, device=self.rows.device)
 
-    def earlier_rows(self, count: int) -> Index:
-        return self.data.history_rows(self.rows[:, 0], count + 1)[:, :-1]
+    def observe(self, rows: Tensor, afresh: bool = False) -> Observations:
+        """This rank's share of ``[B, N]`` rows, flat and augmented. ``afresh`` gives each a draw of its own."""
+        own = ranks.share(rows).flatten()
+        if not self.augmentations:
+            return self.feed.observations(own)
+        draws = self.uniform(*rows.shape, DRAWS) if afresh or self.window_draws is None else self.window_draws
+        own_draws = ranks.share(draws.expand(*rows.shape, DRAWS)).flatten(0, 1)
+        return augment(self.feed.stacks(own), self.augmentations, own_draws, self.feed.channels)
 
 
 class WindowSampler:
@@ -48,25 +58,19 @@ class WindowSampler:
     """
 
     def __init__(
-        self,
-        data: Trajectories,
-        episodes: Index,
-        window: int,
-        batch_size: int,
-        seed: int,
-        grid: PatchGrid | None,
-        device: torch.device,
-        negatives: Literal["shuffled", "time-aligned", "episodic"] = "shuffled",
+        self, data: Trajectories, episodes: Index, sampling: Sampling, grid: PatchGrid | None, device: torch.device
     ) -> None:
-        self._data, self._seed, self._device = data, seed, device
-        self._starts, self._window, self._batch_size = data.window_starts(episodes, window), window, batch_size
+        self._data, self._sampling, self._device = data, sampling, device
+        self._starts, negatives = data.window_starts(episodes, sampling.window), sampling.negatives
         self._partners = None if negatives == "shuffled" else Partners(data, self._starts, negatives == "episodic")
         self._epoch, self._order = -1, self._starts
-        self.observe = choose_feed(data, grid, device, (self._batch_starts(0)[:, None] + 1 + np.arange(window)).ravel())
+        self._generator = torch.Generator(device)
+        typical_rows = (self._batch_starts(0)[:, None] + np.arange(sampling.window + 1))[:, -sampling.window :]
+        self.feed = choose_feed(data, None if sampling.augment else grid, device, typical_rows.ravel())
 
     def batch(self, step: int) -> Batch:
-        data, size, window, starts = self._data, self._batch_size, self._window, self._batch_starts(step)
-        rng = np.random.default_rng([self._seed, 2, step])
+        data, sampling, starts = self._data, self._sampling, self._batch_starts(step)
+        size, window, rng = sampling.batch_size, sampling.window, np.random.default_rng([sampling.seed, 2, step])
         if self._partners:
             anchors = np.arange(size - size // 2) % (size // 2)
             starts = np.concatenate([starts[: size // 2], self._partners.draw(starts[anchors], rng)])
@@ -75,12 +79,32 @@ class WindowSampler:
         else:
             negatives = rng.permutation(size * window)
         rows = starts[:, None] + np.arange(window + 1)
-        actions = None if data.actions is None else _send(data.actions[rows[:, :-1]], self._device)
-        ids = _send(data.observation_ids[rows].view(np.int64), self._device)
-        return Batch(data, rows, self.observe, actions, ids, _send(negatives, self._device))
+        shared_draws = sampling.augment and sampling.augment_per == "window"
+        return Batch(
+            self.feed,
+            self._generator.manual_seed(int(rng.integers(2**62))),
+            sampling.augment,
+            self._send(rows),
+            self._send(data.history_rows(starts, sampling.memory)[:, :-1]),
+            None if data.actions is None else self._send(data.actions[rows[:, :-1]]),
+            self._send(data.observation_ids[rows].view(np.int64)),
+            self._send(negatives),
+            self._send(rng.random((size, 1, DRAWS), np.float32)) if shared_draws else None,
+        )
+
+    def _send(self, array: NDArray[Any]) -> Tensor:
+        tensor = torch.from_numpy(array)
+        # From memory that is not pinned, a copy would wait for the device's earlier work.
+        return (
+            tensor.pin_memory().to(self._device, non_blocking=True)
+            if self._device.type == "cuda"
+            else tensor.to(self._device)
+        )
 
     def _batch_starts(self, step: int) -> Index:
-        epoch, place = divmod(step, len(self._starts) // self._batch_size)
+        size = self._sampling.batch_size
+        epoch, place = divmod(step, len(self._starts) // size)
         if epoch != self._epoch:
-            self._epoch, self._order = epoch, np.random.default_rng([self._seed, 1, epoch]).permutation(self._starts)
-        return self._order[place * self._batch_size : (place + 1) * self._batch_size]
+            self._epoch = epoch
+            self._order = np.random.default_rng([self._sampling.seed, 1, epoch]).permutation(self._starts)
+        return self._order[place * size : (place + 1) * size]

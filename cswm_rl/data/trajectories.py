@@ -44,11 +44,15 @@ class Trajectories:
         self.frame_ids: Ids = np.concatenate([buffer.scan_frames(self.frames.append) for buffer in buffers])
         self.observation_ids: Ids = combine(self.frame_ids[self.stack_rows])
 
-        self.actions: NDArray[Any] | None = None
-        if buffers[0].info.actions.kind != "none":
-            taken = np.concatenate([buffer.column("actions") for buffer in buffers])
-            self.actions = np.zeros((len(rows), *taken.shape[1:]), taken.dtype)
-            self.actions[spans(self._top_row + leads, lengths - leads - 1)] = taken
+        self._acting_rows = spans(self._top_row + leads, lengths - leads - 1)
+        self.actions = None if buffers[0].info.actions.kind == "none" else self.by_row("actions")
+
+    def by_row(self, column: str) -> NDArray[Any]:
+        """A column with a value for each step, placed at the rows at which the steps began. Other rows are zero."""
+        steps = np.concatenate([buffer.column(column) for buffer in self.buffers])
+        values = np.zeros((len(self.frame_ids), *steps.shape[1:]), steps.dtype)
+        values[self._acting_rows] = steps
+        return values
 
     def observations(self, rows: Index) -> NDArray[np.uint8]:
         """Stacked frames, ``[*rows.shape, C, H, W]``."""

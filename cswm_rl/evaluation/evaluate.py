@@ -51,7 +51,7 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
     data, seen = Trajectories(buffers, record.recipe.stacking, config.memory_gb), Seen.read(config.run)
     episodes = _unseen_episodes(config, record, data, seen)
     rollouts = Rollouts(model, data, episodes, config.horizons)
-    if missing := sorted(set(config.horizons) - set(rollouts.horizons)):
+    if model.transition and (missing := sorted(set(config.horizons) - set(rollouts.horizons))):
         log.info("No episode is long enough to score at %s steps.", ", ".join(map(str, missing)))
     top_k = sorted({1, *config.top_k})
     same_start, info = {}, buffers[0].info
@@ -66,6 +66,7 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
         "ranking": project_ranking(rollouts, config.pool, top_k),
         "reference_ranking": reference_ranking(rollouts, top_k),
         "same_start": same_start,
+        "not_applicable": {} if model.transition else {"ranking": "this model's objective trains no transition"},
         **probe_scores(model, record.recipe, data, episodes, 0 if config.data else config.probe_steps),
         "collapse": collapse_measures(rollouts.slots[rollouts.starts]),
     }

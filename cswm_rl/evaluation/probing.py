@@ -12,10 +12,10 @@ from cswm_rl.evaluation.fresh_play import FRESH_SEED, can_play, played
 from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.metrics.probes import concentration, probe_r2, slot_importance
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.calibration import ADAPTATION_FRAMES
 from cswm_rl.training.presets import Recipe
 from cswm_rl.training.rollouts import EncodedStates
 from cswm_rl.training.run_folder import new_model
-from cswm_rl.training.trainer import ADAPTATION_FRAMES
 
 MOST_ROWS = 20_000
 GAMES_WITH_A_RARE_STAGE, FEWEST_EPISODES = ("space_invaders",), 60

@@ -35,7 +35,7 @@ def _within_episode(rollouts: Rollouts, horizon: int, top_k: Sequence[int]) -> d
 def project_ranking(rollouts: Rollouts, pool: int, top_k: Sequence[int]) -> ByHorizon:
     unmoved = rollouts.slots[rollouts.starts]
     shuffled = None
-    if rollouts.data.actions is not None:
+    if rollouts.data.actions is not None and rollouts.horizons:
         shuffled = rollouts.predict(np.roll(rollouts.starts, len(rollouts.starts) // 2))
     scores = {}
     for horizon, predictions in rollouts.predictions.items():

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cswm_rl.patches import PATCH_GROUP
+from cswm_rl.precision import product_dtype
 
 
 class _SameSize(torch.autograd.Function):
@@ -52,9 +53,8 @@ class Convolution(nn.Conv2d):
         return maps.permute(0, 4, 2, 3, 1).flatten(0, 1).permute(0, 3, 1, 2)
 
     def _numbers(self, pixels: Tensor) -> Tensor:
-        """Channels last, in the type that the product will use. bfloat16 holds 0 to 255 exactly."""
-        kind = pixels.device.type
-        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else self.weight.dtype
+        """Channels last, in the type that the product will use."""
+        dtype = product_dtype(pixels.device, self.weight.dtype)
         # The second step sets the strides of a single channel, which already counts as contiguous.
         return pixels.contiguous(memory_format=torch.channels_last).to(dtype, memory_format=torch.channels_last)
 

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cswm_rl import ranks
+
 BLOCK_NUMBERS = 2**20
 
 
@@ -59,6 +61,8 @@ class CountedBatchNorm(nn.BatchNorm2d):
     """``BatchNorm2d`` of a batch in which row p of the input occurs ``counts[p]`` times."""
 
     def forward(self, input: Tensor, counts: Tensor | None = None) -> Tensor:
+        if ranks.are_sharing():
+            return ranks.batch_norm(input, self.eps, counts) * self.weight[:, None, None] + self.bias[:, None, None]
         if counts is None or not self.training:
             return super().forward(input)
         assert self.running_mean is not None and self.running_var is not None and self.num_batches_tracked is not None

@@ -17,6 +17,10 @@ class SlotEncoder(nn.Module):
     def forward(self, observations: Observations) -> Tensor:
         raise NotImplementedError
 
+    def attention(self, pixels: Tensor) -> Tensor:
+        """``[N, K, h, w]`` maps of where each slot looks, for pictures."""
+        raise NotImplementedError
+
     def with_terms(self, observations: Observations) -> tuple[Tensor, dict[str, Tensor]]:
         """The slots, and any terms that the encoder itself offers to a loss."""
         return self(observations), {}

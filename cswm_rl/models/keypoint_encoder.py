@@ -1,14 +1,18 @@
 """Slots as keypoints: each attends to a place in the image, and reports where that is and what is there."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cswm_rl import ranks
 from cswm_rl.models.encoder import SlotEncoder
+from cswm_rl.models.layers import SlotNorm
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.patches import Observations, PatchGrid, SharedPatches
+from cswm_rl.precision import product_dtype
 
 LEAST_STRIDE, MOST_CELLS = 5, 13
 PIXEL_SCALE = 32
@@ -55,7 +59,7 @@ class KeypointEncoder(SlotEncoder):
         self.place_gate = nn.Linear(self.waves.shape[1], hidden, bias=False)
         self.head = nn.Linear(hidden, count * (1 + size))
         self.cell_bias = nn.Parameter(torch.zeros(len(places), count))
-        self.norm = nn.BatchNorm1d(count * size, affine=False)
+        self.norm = SlotNorm(count, size)
 
     def adapt(self, frames: Tensor) -> None:
         self.background.copy_(frames.median(dim=0).values.repeat(self._stack, 1, 1))
@@ -63,25 +67,30 @@ class KeypointEncoder(SlotEncoder):
     def forward(self, observations: Observations) -> Tensor:
         return self._slots(self._attend(observations).sums)
 
+    def attention(self, pixels: Tensor) -> Tensor:
+        return self._attend(pixels).weights.mT.unflatten(2, (self.patch_grid.cells(pixels.shape[2]), -1))
+
     def with_terms(self, observations: Observations) -> tuple[Tensor, dict[str, Tensor]]:
         """``coverage`` is low if every patch that changes within a stack has the attention of some slot."""
         weights, sums = self._attend(observations)
         if isinstance(observations, SharedPatches):
             layout = observations.layout[observations.order]
             weights = weights.contiguous().index_select(0, layout.flatten()).unflatten(0, layout.shape)
-            change = self._change(observations.pixels, self._background_patches()[observations.cell])
+            change = self._change(observations.pixels, lambda: self._background_patches()[observations.cell])
             motion = change.sum(dim=(1, 2))[layout]
         else:
-            change = self._change(observations, self.background)[:, None].float()
+            change = self._change(observations, lambda: self.background)[:, None].float()
             motion = F.avg_pool2d(change, *self.patch_grid[:3], divisor_override=1).flatten(1)
         attention, moving = (weights * sums[:, None, :, 0].reciprocal()).sum(dim=2), motion > LEAST_MOTION
-        coverage = -((attention + COVERAGE_FLOOR).log() * moving).sum() / moving.sum().clamp(min=1)
+        coverage = -ranks.total(((attention + COVERAGE_FLOOR).log() * moving).sum()) / ranks.total(moving.sum()).clamp(
+            min=1
+        )
         return self._slots(sums), {"coverage": COVERAGE_WEIGHT * coverage}
 
-    def _change(self, stacks: Tensor, background: Tensor) -> Tensor:
+    def _change(self, stacks: Tensor, background: Callable[[], Tensor]) -> Tensor:
         """At each pixel, between the ends of a stack. A single frame is compared with the background."""
         frames = stacks.chunk(self._stack, dim=1)
-        first, last = frames[0], frames[-1] if self._stack > 1 else background
+        first, last = frames[0], frames[-1] if self._stack > 1 else background()
         return (torch.maximum(first, last) - torch.minimum(first, last)).sum(dim=1, dtype=torch.int16)
 
     def _background_patches(self) -> Tensor:
@@ -98,9 +107,7 @@ class KeypointEncoder(SlotEncoder):
             hidden = F.conv2d(pixels - self.background.to(weight), kernel, bias, stride, padding)
             terms = self._terms(hidden.flatten(2).transpose(1, 2), *by_cell)
             return _Attention(terms[..., 0], terms.sum(dim=1))
-        cell, kind = observations.cell, observations.pixels.device.type
-        # bfloat16 holds every difference of two pixels exactly.
-        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else weight.dtype
+        cell, dtype = observations.cell, product_dtype(weight.device, weight.dtype)
         foreground = observations.pixels.to(dtype).sub_(self._background_patches().to(dtype).index_select(0, cell))
         terms = self._terms(
             F.linear(foreground.flatten(1), weight, bias), *(part.index_select(0, cell) for part in by_cell)
@@ -120,5 +127,4 @@ class KeypointEncoder(SlotEncoder):
         return torch.cat([weights, weights * where, VALUE_SCALE * weights * what], dim=-2).transpose(-1, -2)
 
     def _slots(self, sums: Tensor) -> Tensor:
-        slots = sums[..., 1:] / sums[..., :1]
-        return torch.as_tensor(self.norm(slots.flatten(1))).view(slots.shape)
+        return torch.as_tensor(self.norm(sums[..., 1:] / sums[..., :1]))

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from cswm_rl import ranks
+
 
 class FullPrecisionLinear(nn.Linear):
     """A last layer that mixed precision leaves alone: bfloat16 would round away small differences in slots."""
@@ -10,6 +12,20 @@ class FullPrecisionLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         with torch.autocast(input.device.type, enabled=False):
             return super().forward(input.to(self.weight.dtype))
+
+
+class SlotNorm(nn.BatchNorm1d):
+    """Standardises each of the K x D numbers over the batch, and gives ``[N, K, D]``."""
+
+    def __init__(self, slots: int, size: int) -> None:
+        super().__init__(slots * size, affine=False)
+        self.shape = (slots, size)
+
+    def forward(self, input: Tensor) -> Tensor:
+        flat = input.flatten(1)
+        return (ranks.batch_norm(flat, self.eps) if ranks.are_sharing() else super().forward(flat)).unflatten(
+            1, self.shape
+        )
 
 
 def paper_mlp(inputs: int, hidden: int, last: nn.Linear) -> nn.Sequential:

@@ -31,11 +31,11 @@ EXTRACTORS = {
 class PaperEncoder(SlotEncoder):
     """A CNN gives one sigmoid map for each slot, and an MLP that the slots share turns each map into a vector."""
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, maps: int | None = None) -> None:
         super().__init__()
         layers, self._leak, self.patch_grid = EXTRACTORS[spec.encoder]
         channels, height, width = spec.observation_shape
-        widths = [channels, *[max(1, spec.hidden_dim // 16)] * (len(layers) - 1), spec.num_objects]
+        widths = [channels, *[max(1, spec.hidden_dim // 16)] * (len(layers) - 1), maps or spec.num_objects]
         convolutions = [Convolution(widths[index], widths[index + 1], *layer) for index, layer in enumerate(layers)]
         for convolution in convolutions:
             nn.init.xavier_uniform_(convolution.weight)
@@ -46,7 +46,8 @@ class PaperEncoder(SlotEncoder):
         if spec.encoder == "medium" and (height % stride or width % stride):
             self.patch_grid = None  # Pixels past the last cell count in the normalisation, but lie in no patch.
         last = FullPrecisionLinear(spec.hidden_dim, spec.embedding_dim)
-        self.mlp = paper_mlp((height // stride) * (width // stride), spec.hidden_dim, last)
+        self.map_shape = (height // stride, width // stride)
+        self.mlp = paper_mlp(self.map_shape[0] * self.map_shape[1], spec.hidden_dim, last)
 
     def forward(self, observations: Observations) -> Tensor:
         if isinstance(observations, SharedPatches):
@@ -56,6 +57,9 @@ class PaperEncoder(SlotEncoder):
             slots = self._embed(maps.unflatten(0, observations.layout.shape).transpose(1, 2))
             return slots.index_select(0, observations.order)
         return self._embed(self._extract(observations).flatten(2))
+
+    def attention(self, pixels: Tensor) -> Tensor:
+        return self._extract(pixels)
 
     def _embed(self, maps: Tensor) -> Tensor:
         return torch.unflatten(self.mlp(maps.flatten(0, 1)), 0, maps.shape[:2])

@@ -8,8 +8,9 @@ from cswm_envs.spec import ActionSpec
 
 MOST_SLOTS, MOST_WEIGHTS = 256, 500_000_000
 
-EncoderName = Literal["keypoint", "small", "medium", "large"]
-TransitionName = Literal["joint", "paper"]
+EncoderName = Literal["keypoint", "looks", "small", "medium", "large"]
+SlotAttentionPlace = Literal["none", "maps", "slots", "features"]
+TransitionName = Literal["joint", "paper", "none"]
 ActionMode = Literal["copied", "factored", "ignored"]
 
 
@@ -28,6 +29,17 @@ class ModelSpec:
     """States that the transition sees."""
     outcomes: int = 1
     """Next states that the transition offers, each with a probability."""
+    looks: int = 0
+    """Slots of appearance, which follow the keypoints and which the transition leaves as they are."""
+    slot_attention: SlotAttentionPlace = "none"
+
+    @property
+    def slots(self) -> int:
+        return self.num_objects + self.looks
+
+    @property
+    def features(self) -> int:
+        return self.slots * self.embedding_dim
 
     @property
     def transition_widths(self) -> tuple[int, int, int]:
@@ -39,7 +51,7 @@ class ModelSpec:
     def __post_init__(self) -> None:
         """Refuses a model that could not be built, from an upper bound on its size."""
         channels, height, width = self.observation_shape
-        count, size, hidden = self.num_objects, self.embedding_dim, self.hidden_dim
+        count, size, hidden = self.slots, self.embedding_dim, self.hidden_dim
         inputs = height * width + 100 * channels + count * (size + sum(self.transition_widths) + hidden // 16)
         if (hidden + count + size) * (inputs + 10 * hidden) > MOST_WEIGHTS or count > MOST_SLOTS:
             raise InputError(
@@ -48,6 +60,10 @@ class ModelSpec:
             )
         if self.encoder == "keypoint" and size < 2:
             raise InputError("A keypoint needs two numbers for its place. Give --embedding-dim 2 or more.")
+        if self.looks and self.encoder != "keypoint":
+            raise InputError(f"--looks adds slots to the keypoint encoder, not to {self.encoder}. Leave it out.")
+        if self.slot_attention != "none" and self.encoder in ("keypoint", "looks"):
+            raise InputError("--slot-attention works on the paper's extractors. Give --encoder small, medium or large.")
         if min(height, width) < (least := 10 if self.encoder == "small" else 5):
             raise InputError(
                 f"The {self.encoder} encoder needs frames of {least}x{least} or more, not {height}x{width}."

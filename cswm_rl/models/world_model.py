@@ -7,17 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from cswm_envs.errors import InputError
+from cswm_rl import ranks
 from cswm_rl.models.encoder import SlotEncoder
 from cswm_rl.models.joint_transition import JointTransition
 from cswm_rl.models.keypoint_encoder import KeypointEncoder
+from cswm_rl.models.look_encoder import KeypointsAndLooks, LookEncoder
 from cswm_rl.models.paper_encoder import PaperEncoder
 from cswm_rl.models.paper_transition import PaperTransition
+from cswm_rl.models.slot_attention import SlotAttentionEncoder
 from cswm_rl.models.spec import ModelSpec
 
 ENCODERS: dict[str, Callable[[ModelSpec], SlotEncoder]] = {
     "keypoint": KeypointEncoder,
+    "looks": LookEncoder,
     "small": PaperEncoder,
     "medium": PaperEncoder,
     "large": PaperEncoder,
@@ -35,7 +40,7 @@ def _as_tensor(values: Any) -> Tensor:
     return values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, requirements=["C", "W"]))
 
 
-def _chosen(outcomes: Tensor, choices: Tensor) -> Tensor:
+def chosen_outcomes(outcomes: Tensor, choices: Tensor) -> Tensor:
     return outcomes.take_along_dim(choices[:, None, None, None], dim=1)[:, 0]
 
 
@@ -48,8 +53,9 @@ class WorldModel(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.encoder = ENCODERS[spec.encoder](spec)
-        self.transition = TRANSITIONS[spec.transition](spec)
+        variant = KeypointsAndLooks if spec.looks else SlotAttentionEncoder if spec.slot_attention != "none" else None
+        self.encoder: SlotEncoder = (variant or ENCODERS[spec.encoder])(spec)
+        self.transition = None if spec.transition == "none" else TRANSITIONS[spec.transition](spec)
 
     def forward(self, observations: Any) -> Tensor:
         return self.encode(observations)
@@ -76,7 +82,7 @@ class WorldModel(nn.Module):
         """As :meth:`predict`, but drawn from the outcomes of a model that was trained with ``--outcomes``."""
         slots = self._checked_slots(slots, "B")
         outcomes, logits = self.outcomes(slots[:, None], self._checked_actions(actions, [len(slots)]))
-        return _chosen(outcomes, logits.softmax(dim=1).multinomial(1, generator=generator)[:, 0])
+        return chosen_outcomes(outcomes, logits.softmax(dim=1).multinomial(1, generator=generator)[:, 0])
 
     def rollout(self, history: Any, actions: Any = None, steps: int | None = None) -> Tensor:
         """``[B, T, K, D]`` predictions under ``[B, T]`` actions, or for ``steps`` steps without any.
@@ -101,7 +107,7 @@ class WorldModel(nn.Module):
                 states.append(states[-1] + outputs)
             else:
                 outcomes, logits = self._split(states[-1], outputs)
-                states.append(_chosen(outcomes, logits.argmax(dim=1)))
+                states.append(chosen_outcomes(outcomes, logits.argmax(dim=1)))
         return torch.stack(states[-steps:], dim=1)
 
     def outcomes(self, history: Tensor, actions: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -124,10 +130,15 @@ class WorldModel(nn.Module):
 
     def _transit(self, states: list[Tensor], features: Tensor) -> Tensor:
         """The transition sees the last state, and how the earlier ones differ from it. The oldest fills any gap."""
+        if self.transition is None:
+            raise InputError(
+                "This model is an encoder alone: its objective trains no transition, so it cannot predict."
+            )
         earlier = [states[max(0, len(states) - 1 - lag)] - states[-1] for lag in range(1, self.spec.memory)]
-        return torch.as_tensor(
-            self.transition(torch.cat([states[-1], *earlier], 2) if earlier else states[-1], features)
-        )
+        inputs = torch.cat([states[-1], *earlier], 2) if earlier else states[-1]
+        moving, looks = self.spec.num_objects, inputs.shape[1] - self.spec.num_objects
+        outputs = ranks.join(self.transition(ranks.share(inputs[:, :moving]), ranks.share(features)), len(inputs))
+        return F.pad(outputs, (0, 0, 0, looks)) if looks else outputs
 
     def _split(self, slots: Tensor, outputs: Tensor) -> tuple[Tensor, Tensor]:
         changes = outputs.unflatten(2, (self.spec.outcomes, outputs.shape[2] // self.spec.outcomes)).transpose(1, 2)
@@ -135,7 +146,7 @@ class WorldModel(nn.Module):
         return slots[:, None] + changes[..., :size], changes[..., size:].sum(dim=(2, 3))
 
     def _checked_slots(self, slots: Any, *leading: str) -> Tensor:
-        values, shape = _as_tensor(slots), (self.spec.num_objects, self.spec.embedding_dim)
+        values, shape = _as_tensor(slots), (self.spec.slots, self.spec.embedding_dim)
         if values.shape[len(leading) :] != shape:
             wanted = ", ".join(map(str, (*leading, *shape)))
             raise InputError(f"Slots must have the shape [{wanted}], but got {list(values.shape)}.")

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.objectives.objective import Objective
+from cswm_rl.objectives.objective import Objective, one_step
 
 SIGMA = 0.5
 MARGIN = 1.0
@@ -26,8 +26,4 @@ class Hinge(Objective):
     """Scores every one-step transition of the batch's windows."""
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
-        # Two calls, because the original normalises the two observations as separate batches.
-        slots = model.encoder(batch.observe(batch.rows[:, :-1].ravel()))
-        following = model.encoder(batch.observe(batch.rows[:, 1:].ravel()))
-        predicted = model.advance(slots, None if batch.actions is None else batch.actions.flatten(0, 1))
-        return hinge_terms(slots, predicted, following, batch.negatives)
+        return hinge_terms(*one_step(model, batch), batch.negatives)

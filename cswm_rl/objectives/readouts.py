@@ -39,8 +39,8 @@ class ProfileReadout(nn.Module):
         self.weight = nn.Parameter(torch.zeros(spec.num_objects * spec.embedding_dim, outputs))
 
     def forward(self, states: Tensor, batch: Batch) -> Tensor:
-        rows = batch.rows[:, 1::PROFILE_SPACING].ravel()
-        frames, earlier = batch.frames(rows), batch.frames(rows - 1)
+        rows = batch.rows[:, 1::PROFILE_SPACING].flatten()
+        frames, earlier = batch.feed.frames(rows).float(), batch.feed.frames(rows - 1).float()
         motion = MOTION_GAIN * earlier.sub_(frames).abs_().mean(dim=1, keepdim=True)
         profiles = torch.cat([image.mean(dim=axis).flatten(1) for image in (frames, motion) for axis in (2, 3)], dim=1)
         spread, mean = torch.std_mean(profiles, dim=0)

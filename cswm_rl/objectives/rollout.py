@@ -2,15 +2,14 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cswm_rl.data.batches import Batch
-from cswm_rl.models.spec import ModelSpec
-from cswm_rl.models.world_model import WorldModel
-from cswm_rl.objectives.objective import Objective
+from cswm_rl.models.world_model import WorldModel, chosen_outcomes
+from cswm_rl.objectives.look_contrast import LookContrast
+from cswm_rl.objectives.objective import Objective, Task, whole_batch
 from cswm_rl.objectives.readouts import ActionReadout, ProfileReadout
 
 INITIAL_SHARPNESS = 3.7
@@ -36,17 +35,21 @@ def pick_loss(predicted: Tensor, states: Tensor, ids: Tensor, sharpness: Tensor)
 class Rollout(Objective):
     """Scores the open-loop rollout from each window's start, and the one-step prediction from every state."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        spec = task.model.spec
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(INITIAL_SHARPNESS)))
         self.profile = ProfileReadout(spec)
         self.action = None if spec.action_mode == "ignored" else ActionReadout(spec)
+        self.looks = LookContrast(task) if spec.looks else None
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
         memory, actions = model.spec.memory, batch.actions
-        rows = np.concatenate([batch.earlier_rows(memory - 1), batch.rows], axis=1)
-        encoded, terms = model.encoder.with_terms(batch.observe(rows.ravel()))
-        slots = encoded.unflatten(0, rows.shape)
+        rows = torch.cat([batch.earlier_rows, batch.rows], dim=1)
+        encoded, terms = model.encoder.with_terms(batch.observe(rows))
+        slots = whole_batch(encoded, rows)
+        if self.looks:
+            terms["looks"] = self.looks(model.encoder, batch)
         histories = slots[:, :-1].unfold(1, memory, 1).movedim(-1, 2)
         path = model.unroll(histories[:, 0], actions, histories.shape[1])
         outcomes, logits = model.outcomes(histories.flatten(0, 1), None if actions is None else actions.flatten(0, 1))
@@ -58,7 +61,7 @@ class Rollout(Objective):
                 # Only the nearest outcome learns from a step, so each comes to stand for one way that things can go.
                 nearest = (one_step - states.flatten(0, 1)[:, None]).square().sum(dim=2).argmin(dim=1)
                 terms["outcome_odds"] = F.cross_entropy(logits.float(), nearest)
-                one_step = one_step.take_along_dim(nearest[:, None, None], dim=1)
+                one_step = chosen_outcomes(outcomes, nearest)
             for name, weight, guesses in (("rollout", 1, path), ("one_step", ONE_STEP_WEIGHT, one_step)):
                 predicted = guesses.reshape(states.shape)
                 terms[f"{name}_pick"] = weight * pick_loss(predicted, states, ids, self.log_sharpness.exp())

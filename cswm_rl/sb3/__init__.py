@@ -6,6 +6,7 @@ PPO("CnnPolicy", env, policy_kwargs=policy_kwargs("runs/pong")).learn(100_000)
 
 from cswm_rl.sb3.envs import make_env
 from cswm_rl.sb3.extractor import SlotExtractor, policy_kwargs
+from cswm_rl.sb3.imagined_env import ImaginedEnv
 from cswm_rl.sb3.slot_env import VecSlots
 
-__all__ = ["SlotExtractor", "VecSlots", "make_env", "policy_kwargs"]
+__all__ = ["ImaginedEnv", "SlotExtractor", "VecSlots", "make_env", "policy_kwargs"]

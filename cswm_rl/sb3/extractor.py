@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import gymnasium as gym
 import safetensors.torch
@@ -13,13 +13,15 @@ from torch import Tensor, nn
 from cswm_data.schema import from_json, to_json
 from cswm_envs.errors import InputError
 from cswm_rl.models.spec import ModelSpec
+from cswm_rl.models.world_model import WorldModel
 from cswm_rl.sb3.matching import View
+from cswm_rl.sb3.readout import Readout, SetReadout
 from cswm_rl.training.run_folder import load, new_model, read_record
 from cswm_rl.training.tensor_files import tensor_bytes
 
 
 class SlotExtractor(BaseFeaturesExtractor):
-    """Flattened slots. :func:`policy_kwargs` supplies the arguments.
+    """Slots, flat or pooled. :func:`policy_kwargs` supplies the arguments.
 
     They are plain text and bytes, so a saved agent holds all that it needs, and each network that SB3 builds
     (DQN's target, SAC's critics) gets an encoder of its own.
@@ -34,9 +36,10 @@ class SlotExtractor(BaseFeaturesExtractor):
         frozen: bool = True,
         same_env: bool = True,
         image_key: str | None = None,
+        readout: Readout = "flat",
     ) -> None:
         model_spec = from_json(ModelSpec, spec, "The extractor's spec")
-        super().__init__(observation_space, model_spec.num_objects * model_spec.embedding_dim)
+        super().__init__(observation_space, model_spec.features)
         parts = observation_space.spaces if isinstance(observation_space, gym.spaces.Dict) else {}
         if (parts or image_key) and image_key not in parts:
             raise InputError(
@@ -46,6 +49,12 @@ class SlotExtractor(BaseFeaturesExtractor):
         from_json(View, view, "The extractor's view").require(
             parts[image_key] if image_key else observation_space, same_env
         )
+        if readout not in get_args(Readout):
+            raise InputError(f"readout must be 'flat' or 'set', not {readout!r}.")
+        self.readout: nn.Module = nn.Identity()
+        if readout == "set":
+            self.readout = SetReadout(observation_space, model_spec.embedding_dim)
+            self._features_dim = self.readout.features_dim
         self._image_key = image_key
         self._other_keys = [key for key in parts if key != image_key]
         self._features_dim += sum(gym.spaces.flatdim(parts[key]) for key in self._other_keys)
@@ -57,7 +66,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         images = observations[self._image_key] if self._image_key else observations
         # SB3 divides by 255 unless the policy has normalize_images=False, and does not tell the extractor.
         pixels = images * torch.where((images > 1).any(), 1.0, 255.0)
-        features = [self.encoder(pixels), *(observations[key] for key in self._other_keys)]
+        features = [self.readout(self.encoder(pixels).flatten(1)), *(observations[key] for key in self._other_keys)]
         return torch.cat([part.flatten(1) for part in features], dim=1)
 
     def train(self, mode: bool = True) -> Self:
@@ -77,21 +86,25 @@ def policy_kwargs(
     *,
     same_env: bool = True,
     image_key: str | None = None,
+    readout: Readout = "flat",
+    model: WorldModel | None = None,
     **others: Any,
 ) -> dict[str, Any]:
     """``policy_kwargs`` for PPO, A2C, DQN or SAC. Call it once for each agent, as A2C and SAC edit the result.
 
     ``frozen=False`` fine-tunes the encoder. ``same_env=False`` accepts any env whose images have the right shape.
     ``image_key`` names the image in a Dict observation; its other entries are flattened and follow the slots.
+    ``readout="set"`` pools the slots through a trainable MLP. ``model`` takes the place of the run's own.
     ``others``, such as ``net_arch``, go to the policy.
     """
     record = read_record(run)
     arguments = {
         "spec": to_json(record.model_spec),
         "view": to_json(View.of(record)),
-        "weights": tensor_bytes(load(run).encoder.state_dict()),
+        "weights": tensor_bytes((model or load(run)).encoder.state_dict()),
         "frozen": frozen,
         "same_env": same_env,
         "image_key": image_key,
+        "readout": readout,
     }
     return {"features_extractor_class": SlotExtractor, "features_extractor_kwargs": arguments} | others

@@ -8,10 +8,14 @@ import numpy as np
 
 from cswm_data.schema import from_json, to_json
 from cswm_envs.errors import InputError
-from cswm_envs.spec import ObservationSpec, StackSpec
+from cswm_envs.spec import EnvSettings, ObservationSpec, StackSpec
 from cswm_rl.training.run_folder import RunRecord
 
 LABEL = "cswm_view"
+
+
+def env_name(env: EnvSettings | None) -> str:
+    return env.id.rpartition(":")[2] if env else "unknown env"
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,7 @@ class View:
 
     @classmethod
     def of(cls, record: RunRecord) -> "View":
-        name = record.env.id.rpartition(":")[2] if record.env else "unknown env"
-        return cls(name, replace(record.observation, sticky=0.0), record.recipe.stacking)
+        return cls(env_name(record.env), replace(record.observation, sticky=0.0), record.recipe.stacking)
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -9,18 +9,33 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from cswm_rl.models.world_model import WorldModel
 from cswm_rl.sb3.matching import View
 from cswm_rl.training.run_folder import load, read_record
 
 
-class VecSlots(VecEnvWrapper):
-    """Encodes each observation once, for an ``MlpPolicy``. A frozen extractor does so again in every epoch."""
+def slot_space(model: WorldModel) -> gym.spaces.Box:
+    return gym.spaces.Box(-np.inf, np.inf, (model.spec.features,), np.float32)
 
-    def __init__(self, venv: VecEnv, run: str | Path, *, same_env: bool = True, device: Any = "cpu") -> None:
+
+class VecSlots(VecEnvWrapper):
+    """Encodes each observation once, for an ``MlpPolicy``. A frozen extractor does so again in every epoch.
+
+    ``model`` takes the place of the run's own.
+    """
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        run: str | Path,
+        *,
+        same_env: bool = True,
+        device: Any = "cpu",
+        model: WorldModel | None = None,
+    ) -> None:
         View.of(read_record(run)).require(venv.observation_space, same_env)
-        self._model = load(run, device)
-        size = self._model.spec.num_objects * self._model.spec.embedding_dim
-        super().__init__(venv, observation_space=gym.spaces.Box(-np.inf, np.inf, (size,), np.float32))
+        self._model = (model or load(run)).to(device)
+        super().__init__(venv, observation_space=slot_space(self._model))
 
     def reset(self) -> NDArray[np.float32]:
         return self._encode(self.venv.reset())

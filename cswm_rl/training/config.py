@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from cswm_data.ranges import PositiveFloat, PositiveInt, Seed, Share
+from cswm_data.ranges import Count, PositiveFloat, PositiveInt, Seed, Share
+from cswm_rl.data.sampling import Augmentation, AugmentPer, Negatives
 
 AtLeastTwo = Annotated[int, Meta(ge=2)]
-ObjectiveName = Literal["rollout", "hinge"]
-Negatives = Literal["shuffled", "time-aligned", "episodic"]
+ObjectiveName = Literal["rollout", "hinge", "nt-xent", "scn", "simclr", "vince", "autoencoder", "vae"]
 Few = Annotated[int, Meta(ge=1, le=16)]
-PresetName = Literal["default", "paper"]
+PresetName = Literal["default", "paper", "thesis"]
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,19 @@ class TrainConfig:
     name: str | None = None
     """Short for --out runs/NAME."""
     preset: PresetName | None = None
-    """default, or paper for the 2019 model and its settings. Naming one of the paper's extractors implies paper."""
+    """default, paper for the 2019 model, or thesis for that of Luz (2020). One of their extractors implies paper."""
+    init: Path | None = None
+    """A run to start from. The model takes its shape, and its weights."""
     ignore_actions: bool = False
     """Make predictions independent of actions. Implied by a buffer that has none."""
     objective: ObjectiveName | None = None
-    """The loss."""
+    """The loss. scn, simclr and vince train an encoder alone."""
+    temperature: PositiveFloat | None = None
+    """Of nt-xent, simclr and vince. Default: 0.1."""
+    augment: tuple[Augmentation, ...] | None = None
+    """Random changes to the observations. Default: none, or crop colour blur for simclr and vince."""
+    augment_per: AugmentPer | None = None
+    """Share one draw across a window, or draw for each observation. Default: window, or frame for vince."""
     negatives: Negatives | None = None
     """What a state is contrasted with: any other, the same step of another episode, or another step of its own."""
     steps: PositiveInt | None = None
@@ -41,8 +49,12 @@ class TrainConfig:
     """Fixes the initial weights and the batches. Default: 0."""
     holdout: Share | None = None
     """The share of the steps to keep for scoring, as whole episodes. Default: 0.1."""
-    encoder: Literal["keypoint", "small", "medium", "large"] | None = None
-    """The keypoint encoder, or one of the paper's three extractors."""
+    encoder: Literal["keypoint", "looks", "small", "medium", "large"] | None = None
+    """Keypoints, a CNN that keeps appearance and not place, or one of the paper's three extractors."""
+    slot_attention: Literal["maps", "slots", "features"] | None = None
+    """With the paper's extractors: Slot Attention in place of the MLP, after it, or over a full feature map."""
+    looks: Count | None = None
+    """Slots of appearance beside the keypoints. Default: 12 if the buffer has no actions and no shape is given."""
     transition: Literal["joint", "paper"] | None = None
     """The transition model."""
     action_mode: Literal["copied", "factored"] | None = None

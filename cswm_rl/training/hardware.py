@@ -1,4 +1,7 @@
-"""Choosing a device and a precision."""
+"""Choosing a device, a precision and a number of threads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -14,6 +17,16 @@ def pick_device(name: str) -> torch.device:
     if name not in offered:
         raise InputError(f"The device {name!r} is not available here. Give --device one of: {', '.join(offered)}.")
     return torch.device(name)
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    usual = torch.get_num_threads()
+    torch.set_num_threads(count or usual)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

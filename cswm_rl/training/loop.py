@@ -1,6 +1,7 @@
 """The one training loop, with its progress bar, logs and checkpoints."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.events import EventFile
 from cswm_rl.training.rollouts import Rollouts
 from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS
+from cswm_rl.training.slot_pictures import slot_pictures, tiled
 from cswm_rl.training.tensor_files import write_tensors
 from cswm_rl.training.trainer import Trainer
 
@@ -24,6 +26,7 @@ LOG_STEPS = 25
 CHECKPOINT_SECONDS = 20.0
 SCORINGS = 5
 FEWEST_STEPS_BETWEEN_SCORINGS = 200
+PICTURED_FRAMES = 4
 SCORED_STEPS = 5000  # Scoring during training stays quick however much is held out.
 
 
@@ -59,7 +62,19 @@ def _finite_model(trainer: Trainer) -> WorldModel:
     return model
 
 
-def run_loop(trainer: Trainer, steps: int, data: Trajectories, held_out: Index, folder: Path) -> None:
+def _pictured_rows(data: Trajectories, held_out: Index) -> Index:
+    rows = data.state_rows(held_out if len(held_out) else np.arange(1))
+    return rows[np.linspace(0, len(rows) - 1, PICTURED_FRAMES + 2, dtype=int)[1:-1]]
+
+
+def follow_loop(trainer: Trainer) -> None:
+    with warm_allocator():
+        while trainer.step < trainer.steps:
+            trainer.update()
+
+
+def run_loop(trainer: Trainer, data: Trajectories, held_out: Index, folder: Path, finish: Callable[[], None]) -> None:
+    steps, pictured = trainer.steps, _pictured_rows(data, held_out)
     scoring_steps = max(steps // SCORINGS, FEWEST_STEPS_BETWEEN_SCORINGS)
     recent: list[dict[str, Tensor]] = []
     shown: dict[str, str] = {}
@@ -81,14 +96,16 @@ def run_loop(trainer: Trainer, steps: int, data: Trajectories, held_out: Index, 
             if scoring:
                 model = _finite_model(trainer)
                 values |= _held_out_scores(model, data, held_out)
+                events.add_picture("slots", tiled(slot_pictures(model, data, pictured)), step)
             events.add_scalars(values, step)
             for tag, value in values.items():
                 if tag.startswith("held_out/hits"):
                     shown["held-out H@1"] = f"{value:.1%}"
             bar.set_postfix({"loss": f"{values['loss/total']:.3f}"} | shown, refresh=False)
             if last:
+                finish()
                 write_tensors(folder / WEIGHTS, model.state_dict())
             elif saving:
-                trainer.save(folder / CHECKPOINT)
+                write_tensors(folder / CHECKPOINT, trainer.state())
                 saved_at = time.monotonic()
     (folder / CHECKPOINT).unlink(missing_ok=True)

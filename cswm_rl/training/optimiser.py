@@ -1,11 +1,9 @@
 """The optimisers behind the presets. Their state is plain tensors, and their schedule follows from the step."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-
-from cswm_rl.training.presets import Recipe
 
 WARMUP_SHARE = 0.05
 DECAY_SHARE = 0.7
@@ -19,32 +17,32 @@ class Optimiser:
     layers and AdamW for the rest, with clipped gradients and a rate that rises, holds and falls to zero.
     """
 
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
-        self._recipe, self._parameters = recipe, list(network.parameters())
-        rate = recipe.learning_rate
+    def __init__(self, network: nn.Module, kind: Literal["adam", "muon"], rate: float) -> None:
+        self._kind, self._parameters = kind, [weight for weight in network.parameters() if weight.requires_grad]
         self._parts: list[torch.optim.Optimizer]
-        if recipe.optimiser == "adam":
+        if kind == "adam":
             self._parts = [torch.optim.Adam(self._parameters, rate, fused=True)]
             return
-        matrices = [module.weight for module in network.modules() if isinstance(module, nn.Linear)]
+        matrices = [
+            module.weight
+            for module in network.modules()
+            if isinstance(module, nn.Linear) and module.weight.requires_grad
+        ]
         others = [weight for weight in self._parameters if all(weight is not matrix for matrix in matrices)]
         self._parts = [
-            torch.optim.AdamW(others, rate, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
+            torch.optim.AdamW([{"params": others}], rate, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
             torch.optim.Muon(matrices, MUON_RATE * rate, WEIGHT_DECAY, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
         ]
 
-    def update(self, loss: Tensor, step: int) -> None:
-        for part in self._parts:
-            part.zero_grad()
-        loss.backward()
-        if self._recipe.optimiser == "muon":
+    def clip(self) -> None:
+        if self._kind == "muon":
             nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
-            progress = (step + 0.5) / (self._recipe.steps or 1)
-            for part in self._parts:
-                part.param_groups[0]["lr"] = part.defaults["lr"] * min(
-                    progress / WARMUP_SHARE, 1, (1 - progress) / DECAY_SHARE
-                )
+
+    def step(self, progress: float) -> None:
+        """``progress`` runs from 0 to 1 over the training."""
+        share = min(progress / WARMUP_SHARE, 1, (1 - progress) / DECAY_SHARE) if self._kind == "muon" else 1
         for part in self._parts:
+            part.param_groups[0]["lr"] = share * part.defaults["lr"]
             part.step()
 
     def state(self) -> dict[str, Tensor]:

@@ -1,7 +1,6 @@
 """Checkpoints of the 2019 code. Only ``model.pt`` is read, as weights only; ``metadata.pkl`` is a pickle."""
 
 import logging
-import os
 import re
 import zipfile
 from dataclasses import replace
@@ -90,8 +89,7 @@ def import_checkpoint(path: Path, config: ImportConfig) -> Path:
     out = config.out or Path("runs", path.resolve().parent.name)
     weights, buffer = _read_weights(path), Buffer(config.data)
     recipe, actions = _infer(weights, buffer, config.copy_action, path)
-    place, info = buffer.path.resolve(), buffer.info
-    source = DataSource(place, Path(os.path.relpath(place, out.resolve())), buffer.digest, list(range(len(buffer))))
+    source, info = DataSource.of(buffer, out, list(range(len(buffer)))), buffer.info
     record = RunRecord(
         run_folder.FORMAT_VERSION, "paper", recipe, info.observation, actions, info.env, [source], {}, True
     )

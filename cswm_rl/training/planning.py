@@ -1,20 +1,21 @@
 """Fitting a recipe to the data, which gives a new run's record."""
 
 import logging
-import os
 from dataclasses import replace
 from importlib.metadata import version
 from math import ceil
 from pathlib import Path
 
 import numpy as np
+from torch import distributed as dist
 
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
+from cswm_rl import ranks
 from cswm_rl.data.split import held_out_episodes
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.presets import Recipe, preset_name
+from cswm_rl.training.presets import OBJECTIVE_SETTINGS, Recipe, preset_name
 from cswm_rl.training.run_folder import FORMAT_VERSION, DataSource, RunRecord
 from cswm_rl.training.sources import split_episodes
 
@@ -24,11 +25,9 @@ OBSERVATIONS_A_STEP, FEWEST_STEPS, MOST_STEPS = 13, 3000, 8000
 
 
 def _hold_out(data: Trajectories, share: float, out: Path) -> list[DataSource]:
-    sources = []
-    for buffer in data.buffers:
-        path = buffer.path.resolve()
-        held_out = held_out_episodes(np.diff(buffer.step_offsets), share)
-        sources.append(DataSource(path, Path(os.path.relpath(path, out.resolve())), buffer.digest, held_out))
+    sources = [
+        DataSource.of(buffer, out, held_out_episodes(np.diff(buffer.step_offsets), share)) for buffer in data.buffers
+    ]
     if len({source.digest for source in sources}) < len(sources):
         raise InputError("Two of the buffers in --data hold the same episodes. Collect each with its own --seed.")
     if share and not any(source.held_out for source in sources):
@@ -45,10 +44,14 @@ def _fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Reci
         raise InputError(
             f"{actions} cannot be factored over {recipe.num_objects} slots. Change --num-objects or --action-mode."
         )
-    if recipe.objective != "rollout" and max(recipe.memory, recipe.outcomes) > 1:
+    if recipe.objective != "rollout" and (max(recipe.memory, recipe.outcomes) > 1 or recipe.looks):
         raise InputError(
-            f"The {recipe.objective} objective cannot train --memory or --outcomes. Use --objective rollout."
+            f"The {recipe.objective} objective cannot train --memory, --outcomes or --looks. Use --objective rollout."
         )
+    if recipe.transition != "none" and OBJECTIVE_SETTINGS.get(recipe.objective, {}).get("transition"):
+        raise InputError(f"The {recipe.objective} objective trains no transition. Leave --transition out.")
+    if recipe.objective == "simclr" and not recipe.augment:
+        raise InputError("The two views of simclr would be equal. Give --augment one or more kinds, or leave it out.")
     sharing = recipe.num_objects if recipe.action_mode == "factored" else 1
     if config.action_dim and recipe.action_mode != "ignored" and config.action_dim * sharing != actions.size:
         raise InputError(
@@ -69,6 +72,8 @@ def _fit_batches(recipe: Recipe, config: TrainConfig, data: Trajectories, episod
     if short := int((data.steps[episodes] < window).sum()):
         log.info("%d of %d training episodes are shorter than a window of %d steps.", short, len(episodes), window)
     batch_size = min(recipe.batch_size, windows)
+    if ranks.are_several() and batch_size < dist.get_world_size():
+        raise InputError(f"{dist.get_world_size()} processes cannot share {batch_size} windows. Raise --batch-size.")
     if recipe.epochs:
         steps = ceil(recipe.epochs * windows / batch_size)
     else:
@@ -92,4 +97,5 @@ def plan_run(config: TrainConfig, recipe: Recipe, data: Trajectories, out: Path)
         info.env,
         sources,
         versions,
+        init=config.init and config.init.resolve(),
     )

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from cswm_data.buffer import Buffer
-from cswm_data.ranges import PositiveInt
+from cswm_data.ranges import Count, PositiveInt
 from cswm_data.schema import checked
 from cswm_envs.spec import StackDepth, StackOrder, StackSpec
-from cswm_rl.models.spec import ActionMode, EncoderName, TransitionName
-from cswm_rl.training.config import Few, Negatives, ObjectiveName, PresetName, TrainConfig
+from cswm_rl.data.sampling import Augmentation, AugmentPer, Negatives, Sampling
+from cswm_rl.models.spec import ActionMode, EncoderName, SlotAttentionPlace, TransitionName
+from cswm_rl.training.config import Few, ObjectiveName, PresetName, TrainConfig
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Recipe:
     embedding_dim: PositiveInt
     hidden_dim: PositiveInt
     stack_order: StackOrder
-    objective: ObjectiveName
+    objective: ObjectiveName | Literal["similarity"]
     window: int
     batch_size: int
     learning_rate: float
@@ -39,6 +40,17 @@ class Recipe:
     seed: int = 0
     holdout: float = 0.1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    looks: Count = 0
+    slot_attention: SlotAttentionPlace = "none"
+    temperature: float = 0.1
+    augment: tuple[Augmentation, ...] = ()
+    augment_per: AugmentPer = "window"
+    similarity: dict[str, Any] | None = None
+    """The options of ``cswm similarity``, if that wrote the run."""
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(**{field.name: getattr(self, field.name) for field in fields(Sampling)})
 
     @property
     def stacking(self) -> StackSpec:
@@ -75,7 +87,19 @@ PRESETS = {
         epochs=200,
     ),
 }
+PRESETS["thesis"] = replace(
+    PRESETS["paper"], encoder="large", num_objects=15, embedding_dim=10, stack=1, batch_size=512, epochs=20
+)
+LOOK_SLOTS = 12
 
+ENCODER_ALONE: dict[str, Any] = {"transition": "none", "action_mode": "ignored"}
+TWO_VIEWS = ENCODER_ALONE | {"augment": ("crop", "colour", "blur"), "augment_per": "frame"}
+OBJECTIVE_SETTINGS: dict[str, dict[str, Any]] = {
+    "scn": ENCODER_ALONE,
+    "simclr": TWO_VIEWS,
+    "vince": TWO_VIEWS | {"window": 3},
+}
+"""Where an objective needs more than a window of one step."""
 
 GRID_WORLD: dict[str, Any] = {"num_objects": 5, "embedding_dim": 2, "action_mode": "factored", "epochs": 100}
 PAPER_SETTINGS: dict[str, dict[str, Any]] = {
@@ -87,21 +111,32 @@ PAPER_SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def preset_name(config: TrainConfig) -> PresetName:
-    return config.preset or ("default" if config.encoder in (None, "keypoint") else "paper")
+    return config.preset or ("default" if config.encoder in (None, "keypoint", "looks") else "paper")
 
 
-def preset_recipe(name: PresetName, buffers: Sequence[Buffer]) -> Recipe:
+def _for_objective(recipe: Recipe, objective: ObjectiveName) -> Recipe:
+    """A batch keeps its number of observations, so that objectives are compared at an equal budget."""
+    settings: dict[str, Any] = {"window": PRESETS["default"].window if objective == "rollout" else 1}
+    settings |= OBJECTIVE_SETTINGS.get(objective, {})
+    return replace(recipe, batch_size=recipe.batch_size * (recipe.window + 1) // (settings["window"] + 1), **settings)
+
+
+def preset_recipe(config: TrainConfig, buffers: Sequence[Buffer]) -> Recipe:
+    name = preset_name(config)
     recipe, info = PRESETS[name], buffers[0].info
     if name == "default":
         # A deeper stack shows motion more exactly, but must leave an episode room for a whole window.
         steps = int(np.median(np.concatenate([np.diff(buffer.step_offsets) for buffer in buffers])))
         spare = info.lead_frames or max(1, steps - recipe.window)
         recipe = replace(recipe, stack=1 if info.observation.layers > 1 else min(recipe.stack, 1 + spare))
+        shaped = config.encoder or config.num_objects or config.embedding_dim
+        if info.actions.kind == "none" and config.objective in (None, "rollout") and not shaped:
+            recipe = replace(recipe, looks=LOOK_SLOTS)
     if name == "paper" and info.paper_stack:
         recipe = replace(recipe, stack=info.paper_stack.depth, stack_order=info.paper_stack.order)
     if name == "paper" and info.env:
         recipe = replace(recipe, **PAPER_SETTINGS.get(info.env.id, {}))
-    return recipe
+    return _for_objective(recipe, config.objective or recipe.objective)  # type: ignore[arg-type]
 
 
 def with_options(recipe: Recipe, config: TrainConfig) -> Recipe:

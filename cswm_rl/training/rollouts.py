@@ -48,8 +48,8 @@ class Rollouts:
         starts = np.concatenate([data.window_starts(episodes, self.longest), data.first_row[short]])
         self.starts: Index = np.random.RandomState(0).permutation(starts)
         self.lengths: Index = np.minimum(data.last_row[data.episode_of_row[self.starts]] - self.starts, self.longest)
-        self.horizons = sorted({horizon for horizon in horizons if horizon <= self.lengths.max()})
-        self.predictions = self.predict(self.starts)
+        self.horizons = sorted({horizon for horizon in horizons if horizon <= self.lengths.max() and model.transition})
+        self.predictions = self.predict(self.starts) if self.horizons else {}
 
     def predict(self, action_starts: Index) -> dict[int, Tensor]:
         """Each window's predicted slots by horizon, under the actions that follow ``action_starts``."""

@@ -1,7 +1,10 @@
 """The run folder: its record, its weights, and loading a model from it."""
 
 import hashlib
+import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +12,7 @@ from typing import Any
 import msgspec
 import torch
 
+from cswm_data.buffer import Buffer
 from cswm_data.files import replacing
 from cswm_data.schema import from_plain, to_json, to_plain
 from cswm_envs.errors import InputError
@@ -24,6 +28,7 @@ RECORD = "config.json"
 WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SEEN = "seen.safetensors"
+CLASSES, IMAGES, NAMES = "classes.safetensors", "images.h5", "names.json"
 EVENTS = "tensorboard"
 
 
@@ -34,6 +39,12 @@ class DataSource:
     """The same path from the run's folder, for when the two are moved together."""
     digest: str
     held_out: list[int]
+    transitions: int | None = None
+
+    @classmethod
+    def of(cls, buffer: Buffer, run: Path, held_out: list[int]) -> "DataSource":
+        path = buffer.path.resolve()
+        return cls(path, Path(os.path.relpath(path, run.resolve())), buffer.digest, held_out, buffer.transitions)
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,14 @@ class RunRecord:
     versions: dict[str, str]
     imported: bool = False
     """Whether another program trained it, on data that is not known."""
+    init: Path | None = None
+    """The run whose weights it started from."""
+
+    @property
+    def transitions(self) -> int | None:
+        """In all of its buffers, if that is known."""
+        counts = [source.transitions or 0 for source in self.data]
+        return sum(counts) if all(counts) and not self.imported else None
 
     @property
     def model_spec(self) -> ModelSpec:
@@ -66,6 +85,8 @@ class RunRecord:
             recipe.stack,
             recipe.memory,
             recipe.outcomes,
+            recipe.looks,
+            recipe.slot_attention,
         )
 
 
@@ -105,15 +126,21 @@ def write_record(folder: Path, record: RunRecord) -> None:
 
 def clear_run(folder: Path) -> None:
     """Removes what training wrote, except the record, and leaves the user's own files."""
-    for name in (WEIGHTS, CHECKPOINT, SEEN):
+    for name in (WEIGHTS, CHECKPOINT, SEEN, CLASSES):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / EVENTS, ignore_errors=True)
 
 
-def new_model(spec: ModelSpec, seed: int) -> WorldModel:
-    """A model with initial weights, which leaves the caller's random numbers as they were."""
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For drawing initial weights, with the caller's random numbers left as they were."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
+        yield
+
+
+def new_model(spec: ModelSpec, seed: int) -> WorldModel:
+    with seeded(seed):
         return WorldModel(spec)
 
 

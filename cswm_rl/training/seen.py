@@ -26,6 +26,9 @@ class Seen:
     def read(cls, folder: Path) -> "Seen":
         return cls(**{name: ids.numpy().view(np.uint64) for name, ids in read_tensors(folder / SEEN).items()})
 
+    def __or__(self, other: "Seen") -> "Seen":
+        return Seen(np.union1d(self.observations, other.observations), np.union1d(self.histories, other.histories))
+
     def write(self, folder: Path) -> None:
         write_tensors(folder / SEEN, {name: torch.from_numpy(ids.view(np.int64)) for name, ids in vars(self).items()})
 

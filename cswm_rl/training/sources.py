@@ -9,8 +9,8 @@ import numpy as np
 from cswm_data.buffer import Buffer
 from cswm_data.episode import BufferInfo
 from cswm_envs.errors import InputError
-from cswm_rl.data.trajectories import Index
-from cswm_rl.training.run_folder import DataSource, RunRecord
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.training.run_folder import DataSource, RunRecord, read_record
 
 
 def require_same_kind(buffer: Buffer, other: BufferInfo | RunRecord, other_name: str | Path) -> None:
@@ -55,3 +55,12 @@ def split_episodes(buffers: Sequence[Buffer], sources: Sequence[DataSource]) -> 
         [np.isin(np.arange(len(buffer)), source.held_out) for buffer, source in zip(buffers, sources, strict=True)]
     )
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def training_data(run: Path) -> tuple[Trajectories, Index, Index]:
+    """A run's data, the episodes to learn more from, and those held out. An import may learn from all."""
+    record = read_record(run)
+    data = Trajectories(find_buffers(run, record), record.recipe.stacking)
+    require_unchanged(data.buffers, record, run)
+    training, held_out = split_episodes(data.buffers, record.data)
+    return (data, held_out, training) if record.imported else (data, training, held_out)

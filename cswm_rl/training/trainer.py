@@ -1,69 +1,87 @@
 """A model in training: one update, the state to resume from, and a finished copy."""
 
 import copy
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cswm_rl.data.batches import WindowSampler
+from cswm_rl import ranks
+from cswm_rl.data.batches import Batch, WindowSampler
+from cswm_rl.data.feeds import ResidentFeed
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.objectives import OBJECTIVES
+from cswm_rl.objectives.objective import Objective, Task
+from cswm_rl.training.calibration import ADAPTATION_FRAMES, CALIBRATION_ROWS, calibrate
 from cswm_rl.training.hardware import has_fast_bfloat16
+from cswm_rl.training.initial_weights import start_from
 from cswm_rl.training.optimiser import Optimiser
-from cswm_rl.training.run_folder import RunRecord, new_model
-from cswm_rl.training.tensor_files import read_tensors, write_tensors
+from cswm_rl.training.replay import Differentiate, Replayed
+from cswm_rl.training.run_folder import RunRecord, new_model, seeded
 
-ADAPTATION_FRAMES = 501
-CALIBRATION_BATCHES, CALIBRATION_ROWS = 8, 512
+CALIBRATION_BATCHES = 8
 
 
 class Trainer:
-    def __init__(self, record: RunRecord, data: Trajectories, episodes: Index, device: torch.device) -> None:
+    def __init__(
+        self,
+        record: RunRecord,
+        data: Trajectories,
+        episodes: Index,
+        device: torch.device,
+        objective: Callable[[Task], Objective] | None = None,
+    ) -> None:
         recipe = record.recipe
-        self.step, self._device = 0, device
+        self.step, self.steps, self.device = 0, recipe.steps or 0, device
         self._bfloat16 = recipe.precision == "bfloat16" or (recipe.precision == "auto" and has_fast_bfloat16(device))
         rng, rows = np.random.default_rng([recipe.seed, 0]), data.state_rows(episodes)
-        self._calibration_rows = rng.choice(rows, (CALIBRATION_BATCHES, min(CALIBRATION_ROWS, len(rows))))
+        calibration_rows = rng.choice(rows, (CALIBRATION_BATCHES, min(CALIBRATION_ROWS, len(rows))))
+        self._calibration_rows = torch.from_numpy(calibration_rows).to(device)
         self.model = new_model(record.model_spec, recipe.seed)
         self.model.encoder.adapt(torch.from_numpy(data.frames[rng.choice(rows, ADAPTATION_FRAMES)]))
-        self._objective = OBJECTIVES[recipe.objective](record.model_spec)
-        self._network = nn.ModuleDict({"model": self.model, "objective": self._objective}).to(device)
-        self._optimiser = Optimiser(self._network, recipe)
-        grid = self.model.encoder.patch_grid
-        self._sampler = WindowSampler(
-            data, episodes, recipe.window, recipe.batch_size, recipe.seed, grid, device, recipe.negatives
-        )
+        if record.init:
+            start_from(record.init, self.model)
+        with seeded(recipe.seed + 1):
+            task = Task(self.model, data, rows, recipe.seed, recipe.temperature)
+            self.objective = (objective or OBJECTIVES[recipe.objective])(task)
+        self.network = nn.ModuleDict({"model": self.model, "objective": self.objective}).to(device)
+        self._optimiser = Optimiser(self.network, recipe.optimiser, recipe.learning_rate)
+        self._sampler = WindowSampler(data, episodes, recipe.sampling, self.model.encoder.patch_grid, device)
+        self._gradients: Differentiate = self._differentiate
+        if isinstance(self._sampler.feed, ResidentFeed) and not ranks.are_several():
+            self._gradients = Replayed(self._differentiate, device)
 
     def update(self) -> dict[str, Tensor]:
         """Takes one step, and returns the loss's terms without waiting for the device."""
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16):
-            terms = self._objective(self.model, self._sampler.batch(self.step))
-        total = torch.stack(list(terms.values())).sum()
-        self._optimiser.update(total, self.step)
+        self.objective.prepare(self.model, self.step)
+        terms = self._gradients(self._sampler.batch(self.step))
+        self._optimiser.step((self.step + 0.5) / self.steps)
         self.step += 1
+        return terms
+
+    def _differentiate(self, batch: Batch) -> dict[str, Tensor]:
+        self.network.zero_grad()
+        with ranks.sharing(), torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+            terms = self.objective(self.model, batch)
+        total = torch.stack(list(terms.values())).sum()
+        total.backward()
+        ranks.average_gradients(self.network.parameters())
+        self._optimiser.clip()
         return {name: term.detach() for name, term in ({"total": total} | terms).items()}
 
     def finished_model(self) -> WorldModel:
-        """A copy in eval mode, with normalisation statistics recomputed, since running averages lag."""
-        model = copy.deepcopy(self.model)
-        for module in model.modules():
-            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
-                module.reset_running_stats()
-                module.momentum = None
-        with torch.no_grad():
-            for rows in self._calibration_rows:
-                model.encoder(self._sampler.observe(rows))
+        """A copy in eval mode, with its normalisation recomputed."""
+        model, feed = copy.deepcopy(self.model), self._sampler.feed
+        calibrate(model.encoder, map(feed.stacks if model.spec.looks else feed.observations, self._calibration_rows))
         return model.eval()
 
-    def save(self, path: Path) -> None:
+    def state(self) -> dict[str, Tensor]:
         optimiser = {f"optimiser.{name}": tensor for name, tensor in self._optimiser.state().items()}
-        write_tensors(path, self._network.state_dict() | optimiser | {"step": torch.tensor(self.step)})
+        return self.network.state_dict() | optimiser | {"step": torch.tensor(self.step)}
 
-    def restore(self, path: Path) -> None:
-        tensors = read_tensors(path)
+    def restore(self, tensors: dict[str, Tensor]) -> None:
         self.step = int(tensors.pop("step"))
-        self._network.load_state_dict({name: tensors.pop(name) for name in self._network.state_dict()})
+        self.network.load_state_dict({name: tensors.pop(name) for name in self.network.state_dict()})
         self._optimiser.restore({name.removeprefix("optimiser."): tensor for name, tensor in tensors.items()})

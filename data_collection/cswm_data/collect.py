@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -35,7 +36,7 @@ def _describe(config: CollectConfig, player: Player) -> BufferInfo:
         "seed": plan.seed,
         "protocol": config.protocol,
         "warmup": plan.warmup,
-        "policy": "custom" if player.policy else config.policy,
+        "policy": plan.policy,
         "observation_space": str(env.observation_space),
         "action_space": str(env.action_space),
         "versions": {library: version(library) for library in LIBRARIES},
@@ -58,12 +59,14 @@ def _with_progress(episodes: Iterable[Episode], plan: Plan) -> Generator[Episode
             yield episode
 
 
-def collect(config: CollectConfig, policy: Policy | None = None) -> Path:
+def collect(config: CollectConfig, policy: Policy | None = None, policy_name: str = "custom") -> Path:
     """Collects a buffer and returns its path. ``policy`` takes the place of random actions."""
     config = checked(config)
     if config.resume and config.overwrite:
         raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
-    plan = plan_collection(config)
+    if config.policy != "random" and not policy:
+        raise InputError("This function plays no saved agent. Call cswm_rl.collect.")
+    plan = replace(plan_collection(config), policy=policy_name if policy else "random")
     out = config.out or Path("data", f"{plan.name}.h5")
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file name, such as {out / f'{plan.name}.h5'}.")

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share
 
 
 @dataclass(frozen=True)
 class CollectConfig:
-    """Roll out a random policy in a Gymnasium env, and store the episodes in an HDF5 buffer."""
+    """Roll out a policy in a Gymnasium env, and store the episodes in an HDF5 buffer."""
 
     env: str
     """An ALE game (Pong, space_invaders, ALE/Pong-v5), MovingMNIST, Shapes, Blocks, ThreeBody,
@@ -26,8 +28,10 @@ class CollectConfig:
     """Fixes the data, whatever the number of workers."""
     workers: PositiveInt | None = None
     """Processes that play. Default: one per core."""
-    policy: Literal["random"] = "random"
-    """What chooses the actions."""
+    policy: str = "random"
+    """What chooses the actions: random, or an agent.zip that you trust, since loading one can run code."""
+    explore: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    """The share of an agent's actions that are random."""
     sticky: Share | None = None
     """The chance at each frame that the last action is repeated. Default: 0, or 0.25 for ALE's v0 and v5 ids."""
     size: tuple[ImageSide, ImageSide] | None = None

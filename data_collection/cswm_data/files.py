@@ -65,6 +65,11 @@ def _workspace(out: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def is_empty(folder: Path) -> bool:
+    """Whether it is missing, or holds nothing but what an interrupted writer leaves."""
+    return not folder.is_file() and all(path.name == LOCK or path.suffix == TEMPORARY for path in folder.glob("*"))
+
+
 def _require_free(out: Path, overwrite: bool) -> None:
     if out.exists() and not overwrite:
         raise InputError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")

@@ -32,6 +32,8 @@ class Plan:
     """The most steps that an episode records."""
     branches: int = 1
     """How many episodes in a row share one start, and differ only in their recorded actions."""
+    policy: str = "random"
+    """Says what chooses the actions."""
 
     @property
     def name(self) -> str:

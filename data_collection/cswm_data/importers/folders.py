@@ -8,8 +8,9 @@ from fnmatch import fnmatch
 from itertools import pairwise
 from pathlib import Path
 
-from natsort import natsorted, ns
+from natsort import natsorted
 
+from cswm_data.image_folders import visible_files
 from cswm_data.importers import arrays, pictures, videos
 from cswm_data.importers.config import ImportConfig
 from cswm_data.importers.source import Clip, Source
@@ -69,11 +70,7 @@ def _read_frames(sequences: list[list[Path]]) -> Source:
 
 
 def read(path: Path, config: ImportConfig) -> Source:
-    found = (
-        file for file in path.rglob("*") if file.is_file() and fnmatch(file.name.lower(), (config.glob or "*").lower())
-    )
-    visible = (file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts))
-    files = natsorted(visible, alg=ns.PATH | ns.IGNORECASE)
+    files = [file for file in visible_files(path) if fnmatch(file.name.lower(), (config.glob or "*").lower())]
     images = [file for file in files if file.suffix.lower() in pictures.SUFFIXES]
     animated = {file for file in images if file.suffix.lower() in (".gif", ".apng") and pictures.is_animated(file)}
     by_folder = _grouped((file for file in images if file not in animated), lambda file: file.parent)

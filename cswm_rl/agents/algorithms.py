@@ -1,0 +1,76 @@
+"""SB3's algorithms, with the settings that ``cswm agent`` gives them."""
+
+from typing import Any, NamedTuple
+
+from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.utils import LinearSchedule
+from torch import nn
+
+from cswm_envs.errors import InputError
+from cswm_envs.spec import ActionSpec
+from cswm_rl.agents.config import Algorithm
+
+PIXEL_REPLAY = 50_000  # Transitions. At 9x50x50 these take 2.3 GB.
+
+
+class Setup(NamedTuple):
+    kind: type[BaseAlgorithm]
+    envs: int
+    learning_rate: float
+    options: dict[str, Any]
+    policy: dict[str, Any]
+
+    def build(self, policy: str, env: Any, extractor: dict[str, Any], **options: Any) -> BaseAlgorithm:
+        rate = LinearSchedule(self.learning_rate, 0.0, 1.0)
+        return self.kind(policy, env, rate, policy_kwargs=self.policy | extractor, **(self.options | options))
+
+
+MLP = {"net_arch": [256, 256], "activation_fn": nn.ReLU}
+REPLAY = {"buffer_size": 200_000, "learning_starts": 2000, "batch_size": 256, "gamma": 0.98, "n_steps": 3}
+ON_SLOTS = {
+    "ppo": Setup(
+        PPO,
+        32,
+        1e-3,
+        {"n_steps": 64, "batch_size": 256, "n_epochs": 4, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01},
+        MLP,
+    ),
+    "a2c": Setup(A2C, 32, 1e-3, {"n_steps": 8, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01}, MLP),
+    "dqn": Setup(
+        DQN,
+        16,
+        1e-3,
+        REPLAY | {"train_freq": 1, "target_update_interval": 2000, "exploration_final_eps": 0.01},
+        MLP,
+    ),
+    "sac": Setup(SAC, 8, 1e-3, REPLAY, MLP),
+}
+NATURE_PPO = Setup(
+    PPO, 8, 2.5e-4, {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1, "ent_coef": 0.01}, {}
+)
+"""The Atari settings of Schulman et al. (2017)."""
+IN_IMAGINATION = Setup(
+    PPO,
+    512,
+    1e-3,
+    {"n_steps": 20, "batch_size": 1024, "n_epochs": 2, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01},
+    MLP,
+)
+TRAINED_ENCODER_RATE = 0.25  # As a share of the rate on fixed slots.
+
+
+def choose_setup(name: Algorithm, actions: ActionSpec, on_pixels: bool, nature: bool) -> Setup:
+    if (name, actions.kind) in (("dqn", "continuous"), ("sac", "discrete")):
+        other = "sac" if name == "dqn" else "dqn"
+        raise InputError(f"{name} cannot take this env's {actions}. Use --algo ppo, a2c or {other}.")
+    setup = ON_SLOTS[name]
+    if not on_pixels:
+        return setup
+    if nature and name == "ppo":
+        return NATURE_PPO
+    return setup._replace(
+        learning_rate=setup.learning_rate * TRAINED_ENCODER_RATE,
+        options=setup.options | ({"buffer_size": PIXEL_REPLAY} if "buffer_size" in setup.options else {}),
+        policy={} if nature else setup.policy,
+    )

@@ -1,0 +1,75 @@
+"""The options of ``cswm agent`` and ``cswm imagine``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cswm_data.ranges import PositiveInt, Seed, Share
+
+Algorithm = Literal["ppo", "a2c", "dqn", "sac"]
+Features = Literal["frozen", "finetune", "untrained", "scratch", "nature"]
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    """Train a Stable-Baselines3 agent in a run's env, on the run's encoder, and score it on fresh seeds."""
+
+    run: Path
+    """A folder that cswm-train wrote."""
+    out: Path | None = None
+    """The folder for agent.zip, play.gif and the curves. Default: agents/RUN-ALGO-FEATURES."""
+    algo: Algorithm = "ppo"
+    """dqn needs discrete actions, and sac continuous ones."""
+    features: Features = "frozen"
+    """The run's encoder, frozen or fine-tuned; its network with random weights, frozen (untrained) or trained
+    (scratch); or SB3's Nature CNN."""
+    readout: Literal["flat", "set"] = "flat"
+    """Give the policy the slots in a row, or pooled so that their order is lost."""
+    steps: PositiveInt = 700_000
+    """Steps in the env, rounded up to a whole rollout. The learning rate falls to zero over them."""
+    seed: Seed = 0
+    """Seeds the agent and its envs."""
+    sticky: Share | None = None
+    """The chance at each frame that the last action is repeated. Default: the buffer's."""
+    episodes: PositiveInt = 20
+    """Episodes of the final score."""
+    workers: PositiveInt | None = None
+    """Processes that step envs. Default: one per core."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N or mps. auto takes CUDA only for an encoder that is trained."""
+    resume: bool = False
+    """Continue an interrupted agent that had the same options."""
+    overwrite: bool = False
+    """Replace an existing agent."""
+
+
+@dataclass(frozen=True)
+class ImagineConfig:
+    """Train an agent inside a world model. Each round plays it for real, and trains the model on what it met."""
+
+    run: Path
+    """A folder that cswm-train wrote, with its buffers in place."""
+    out: Path | None = None
+    """The folder for agent.zip and each round's buffer and run. Default: agents/RUN-imagined."""
+    rounds: PositiveInt = 5
+    """Rounds of collecting, training and imagining, after a first spell of imagining."""
+    collect_steps: PositiveInt = 20_000
+    """Real steps in a round."""
+    train_steps: PositiveInt = 1500
+    """Updates of the world model in a round."""
+    imagined_steps: PositiveInt = 1_000_000
+    """Imagined steps in a round."""
+    explore: Share = 0.05
+    """The share of random actions when collecting."""
+    seed: Seed = 0
+    """Seeds every stage."""
+    episodes: PositiveInt = 20
+    """Episodes of the final score."""
+    workers: PositiveInt | None = None
+    """Processes that step envs. Default: one per core."""
+    device: str = "auto"
+    """Where the world model trains: cpu, cuda, cuda:N or mps."""
+    resume: bool = False
+    """Continue an interrupted loop that had the same options."""
+    overwrite: bool = False
+    """Replace an existing result."""

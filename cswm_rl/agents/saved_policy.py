@@ -1,0 +1,88 @@
+"""A saved agent as a collector's policy."""
+
+import zipfile
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.utils import ConstantSchedule
+
+from cswm_data.config import CollectConfig
+from cswm_data.plan import plan_collection
+from cswm_data.schema import from_json
+from cswm_envs.build import make_frame_env
+from cswm_envs.errors import InputError
+from cswm_rl.sb3.matching import LABEL, View, env_name
+from cswm_rl.training.hardware import torch_threads
+from cswm_rl.training.run_folder import seeded
+
+SPEC_OPTIONS = ("size", "crop", "grey", "resample", "frame_skip", "max_pool")
+
+
+class SavedPolicy:
+    """Acts as the agent does, except that a share ``explore`` of its actions are random."""
+
+    def __init__(self, path: Path, explore: float) -> None:
+        if not zipfile.is_zipfile(path):
+            raise InputError(
+                f"--policy must be random, or an agent.zip that Stable-Baselines3 saved, and {path} is not."
+            )
+        self._path, self._explore = path.resolve(), explore
+        self.description = f"agent {xxhash.xxh3_64_hexdigest(path.read_bytes())}, exploring {explore:g}"
+        if not hasattr(self._policy.observation_space, LABEL):
+            raise InputError(f"{path} was not trained on cswm_rl.sb3.make_env, so what it must be shown is not known.")
+        self._view = from_json(View, getattr(self._policy.observation_space, LABEL), str(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A policy is sent with every piece of work, so each worker loads the network itself."""
+        return {name: value for name, value in vars(self).items() if name != "_policy"}
+
+    @cached_property
+    def _policy(self) -> BasePolicy:
+        try:
+            saved, weights, _ = load_from_zip_file(self._path, device="cpu")
+            assert saved
+            options = saved["policy_kwargs"] | {"use_sde": True} if saved["use_sde"] else saved["policy_kwargs"]
+            with seeded(0):
+                policy: BasePolicy = saved["policy_class"](
+                    saved["observation_space"], saved["action_space"], ConstantSchedule(0), **options
+                )
+            policy.load_state_dict(weights["policy"])
+        except (AssertionError, KeyError, ValueError, RuntimeError) as error:
+            raise InputError(f"{self._path} is damaged, or is not an agent of Stable-Baselines3.") from error
+        return policy
+
+    def fitted(self, config: CollectConfig) -> CollectConfig:
+        """Takes the agent's preprocessing for every option left out, and refuses an env that shows anything else."""
+        view, space = self._view, self._policy.action_space
+        config = replace(
+            config, **{name: getattr(view.observation, name) for name in SPEC_OPTIONS if getattr(config, name) is None}
+        )
+        plan = plan_collection(config)
+        if (found := View(env_name(plan.env), replace(plan.observation, sticky=0.0), view.stack)) != view:
+            raise InputError(f"The env does not match {self._path}.\n  The agent saw {view}\n  The env gives {found}")
+        with make_frame_env(plan.env, plan.observation) as env:
+            if type(env.action_space) is not type(space) or gym.spaces.flatdim(env.action_space) != gym.spaces.flatdim(
+                space
+            ):
+                raise InputError(
+                    f"{self._path} chooses from {space}, and the env takes {env.action_space}. Check its options."
+                )
+        return config
+
+    def __call__(self, frames: list[NDArray[np.uint8]], rng: np.random.Generator) -> Any:
+        space, seed = self._policy.action_space, int(rng.integers(2**31))
+        if rng.random() < self._explore:
+            space.seed(seed)
+            return space.sample()
+        observation = np.concatenate([frames[max(0, len(frames) - 1 - lag)] for lag in self._view.stack.lags])
+        with seeded(seed), torch_threads(1):
+            action = self._policy.predict(observation)[0]
+        return int(action) if isinstance(space, gym.spaces.Discrete) else action

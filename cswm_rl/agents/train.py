@@ -1,0 +1,66 @@
+"""The ``agent`` verb."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import loky
+from stable_baselines3.common.logger import configure
+
+from cswm_data.schema import checked
+from cswm_rl.agents.algorithms import choose_setup
+from cswm_rl.agents.arms import CALIBRATION_ENVS, CALIBRATION_STEPS, Arm
+from cswm_rl.agents.config import AgentConfig
+from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
+from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
+from cswm_rl.agents.signals import AtariSignals
+from cswm_rl.sb3.envs import make_env, playable_record
+from cswm_rl.training.hardware import pick_device, torch_threads
+from cswm_rl.training.result_folder import ResultFolder
+from cswm_rl.training.run_folder import EVENTS, RunRecord
+
+
+def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
+    """Real steps that went into the encoder, where they are known."""
+    if config.features in ("frozen", "finetune"):
+        return record.transitions
+    return 0 if config.features == "nature" else CALIBRATION_ENVS * CALIBRATION_STEPS
+
+
+def train_agent(config: AgentConfig) -> dict[str, Any]:
+    """Trains and scores an agent, and returns what ``cswm agent --json`` prints."""
+    config = checked(config)
+    record, workers = playable_record(config.run), config.workers or loky.cpu_count()
+    out = config.out or Path("agents", f"{config.run.resolve().name}-{config.algo}-{config.features}")
+    folder = ResultFolder(out, "agent", config, (AGENT, FILM, CHECKPOINT, RETURNS, EVENTS))
+    arm = Arm(config.run, config.features, config.readout, config.seed)
+    setup = choose_setup(config.algo, record.actions, arm.on_pixels, config.features == "nature")
+    device = pick_device("cpu" if config.device == "auto" and not arm.on_pixels else config.device)
+
+    # Idle threads spin, and on slots there is too little work to repay the cores that they take from the envs.
+    with folder.claimed(), torch_threads(None if arm.on_pixels else 1):
+        if folder.result:
+            return folder.result
+        with closing(make_env(config.run, setup.envs, sticky=config.sticky, workers=workers)) as pixels:
+            envs = arm.watch(AtariSignals(pixels) if record.env and record.env.atari else pixels, device)
+            if (out / CHECKPOINT).exists():
+                learner = setup.kind.load(out / CHECKPOINT, envs, device)
+                if hasattr(learner, "learning_starts"):  # The replay buffer is not saved, and must fill again.
+                    learner.learning_starts = learner.num_timesteps + setup.options["learning_starts"]
+            else:
+                learner = arm.learner(setup, envs, seed=config.seed, device=device, stats_window_size=RECENT_EPISODES)
+            done = learner.num_timesteps
+            # SB3 seeds env i with seed + i, so agents of neighbouring seeds would otherwise share their envs.
+            envs.seed(hash((config.seed, done)) % 2**30)
+            learner.set_logger(configure(str(out / EVENTS), ["tensorboard"]))
+            progress = Progress(out, config.steps, done)
+            learner.learn(max(0, config.steps - done), progress, reset_num_timesteps=False)
+            learner.logger.close()
+        seconds, before = progress.seconds, _steps_before(config, record)
+        agent = arm.pixel_agent(setup, learner)
+        folder.finish(
+            save_and_score(agent, config.run, out, config.episodes, config.seed, config.sticky, workers)
+            | {"steps": learner.num_timesteps, "steps_before": before, "seconds": seconds}
+        )
+        (out / CHECKPOINT).unlink()
+    return folder.result

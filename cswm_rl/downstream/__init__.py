@@ -1,0 +1,1 @@
+"""Using a run's encoder to classify labelled images."""

@@ -1,0 +1,33 @@
+"""A distance between slots that grows with the number of steps between them.
+
+Ranking needs only that states lie apart, so plain distance says little about states that are not neighbours. It
+also counts the motion in a stack, which a goal image does not show.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.rollouts import EncodedStates
+
+MOST_STEPS = 20_000
+RIDGE = 1e-3
+POWER = 1.0
+
+
+def slow_features(model: WorldModel, data: Trajectories, episodes: Index) -> Tensor:
+    """A ``[K * D, K * D]`` map onto the directions of slow feature analysis (Wiskott and Sejnowski, 2002), each
+    divided by how fast it changes in the data.
+    """
+    starts = np.random.RandomState(0).permutation(data.window_starts(episodes, 1))[:MOST_STEPS]
+    states = EncodedStates(model, data, np.union1d(starts, starts + 1))
+    slots, following = (states[rows].flatten(1).double() for rows in (starts, starts + 1))
+    variances, axes = torch.linalg.eigh(slots.T.cov().view(slots.shape[1], -1))
+    whitening = axes / (variances + RIDGE * variances.mean() + 1e-12).sqrt()
+    changes = (following - slots) @ whitening
+    # Directions in which the slots never vary must not pass for slow ones.
+    unused = torch.diag(1 - variances / (variances + RIDGE * variances.mean() + 1e-12))
+    speeds, directions = torch.linalg.eigh(changes.T @ changes / len(changes) + 2 * unused)
+    return torch.as_tensor(whitening @ directions / (speeds + RIDGE) ** POWER).float()

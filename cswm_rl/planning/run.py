@@ -1,0 +1,114 @@
+"""The ``plan`` verb."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from tqdm import trange
+
+from cswm_data.image_folders import read_as_frame
+from cswm_data.schema import checked
+from cswm_envs.errors import InputError
+from cswm_rl.data.trajectories import Index
+from cswm_rl.evaluation.fresh_play import FRESH_SEED
+from cswm_rl.planning.cem import Planner, towards_goals, towards_reward
+from cswm_rl.planning.config import PlanConfig
+from cswm_rl.planning.distance import slow_features
+from cswm_rl.planning.goals import random_goals
+from cswm_rl.sb3.envs import playable_record, single_env
+from cswm_rl.training.hardware import pick_device
+from cswm_rl.training.heads import load_simulator, require_actions
+from cswm_rl.training.run_folder import RunRecord, load
+from cswm_rl.training.sources import find_buffers, training_data
+
+MOST_EPISODES = 1000
+IMAGE_EPISODES, IMAGE_HORIZON = 100, 3
+REWARD_EPISODES, REWARD_HORIZON, REWARD_STEPS = 4, 20, 1000
+
+Pixels = NDArray[np.uint8]
+Actor = Callable[[Pixels, Index], Any]
+"""Chooses actions for the observations of those episodes that still run."""
+
+
+def _play(
+    envs: list[gym.Env[Any, Any]], seeds: range, act: Actor, steps: int, goals: Pixels | None, newest: slice, name: str
+) -> dict[str, Any]:
+    observations = np.array([env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)])
+    running, returns, lengths = np.ones(len(envs), bool), np.zeros(len(envs)), np.zeros(len(envs), int)
+
+    def solved() -> NDArray[np.bool_]:
+        return np.zeros(len(envs), bool) if goals is None else (observations[:, newest] == goals).all(axis=(1, 2, 3))
+
+    for _ in trange(steps, desc=name, unit="step", mininterval=1, delay=1):
+        if not len(numbers := np.flatnonzero(running & ~solved())):
+            break
+        for number, action in zip(numbers, act(observations[numbers], numbers), strict=True):
+            observations[number], reward, terminated, truncated, _ = envs[number].step(action)
+            returns[number] += float(reward)
+            running[number] = not (terminated or truncated)
+        lengths[numbers] += 1
+    if goals is None:
+        return {"return_mean": float(returns.mean()), "steps_mean": float(lengths.mean())}
+    return {"solved": float(solved().mean()), "steps_mean": float(lengths[solved()].mean()) if solved().any() else None}
+
+
+def _goal(config: PlanConfig, record: RunRecord) -> str:
+    if config.goal not in (None, "reward"):
+        return str(config.goal)
+    rewarding = np.ptp(np.concatenate([buffer.column("rewards") for buffer in find_buffers(config.run, record)])) > 0
+    if config.goal and not rewarding:
+        raise InputError(f"Every reward that {config.run} has seen is the same. Give --goal an image, or random.")
+    return "reward" if rewarding else "random"
+
+
+def plan(config: PlanConfig) -> dict[str, Any]:
+    """Plays by planning and at random, and returns what ``cswm plan --json`` prints."""
+    config = checked(config)
+    record, device = playable_record(config.run), pick_device(config.device)
+    require_actions(config.run)
+    model, goal = load(config.run, device), _goal(config, record)
+    for_reward, channels = goal == "reward", record.observation.frame_shape[0]
+    episodes = config.episodes or (REWARD_EPISODES if for_reward else IMAGE_EPISODES)
+    if episodes > MOST_EPISODES:
+        raise InputError(f"--episodes can be at most {MOST_EPISODES}, since they are played side by side.")
+    steps = config.max_steps or (REWARD_STEPS if for_reward else 2 * config.moves)
+    seeds = range(first := FRESH_SEED + config.seed * MOST_EPISODES, first + episodes)
+    newest = slice(start := record.recipe.stacking.lags.index(0) * channels, start + channels)
+    goals = (
+        None if goal in ("reward", "random") else np.array([read_as_frame(Path(goal), record.observation)] * episodes)
+    )
+    with ExitStack() as stack:
+        envs = [stack.enter_context(single_env(config.run)) for _ in seeds]
+        space = envs[0].action_space
+        if for_reward:
+            heads = load_simulator(config.run).heads.to(device)
+        else:
+            goals = random_goals(envs[0], seeds, config.moves)[:, newest] if goals is None else goals
+            metric = slow_features(model, *training_data(config.run)[:2]).to(device)
+            targets = model.encode(np.tile(goals, (1, model.spec.stack, 1, 1)))
+        horizon = config.horizon or (REWARD_HORIZON if for_reward else IMAGE_HORIZON)
+        planner = Planner(
+            model, space, horizon, config.samples, config.iterations, torch.Generator().manual_seed(config.seed)
+        )
+        history = torch.full(
+            (episodes, model.spec.memory, model.spec.slots, model.spec.embedding_dim), torch.nan, device=device
+        )
+
+        def search(observations: Pixels, numbers: Index) -> Any:
+            slots = model.encode(observations)[:, None]
+            recent = torch.cat([history[numbers, 1:], slots], dim=1)
+            history[numbers] = recent = recent.where(~recent.isnan(), slots)
+            score = towards_reward(model, heads) if for_reward else towards_goals(targets[numbers], metric)
+            return planner.best_actions(recent, score).numpy()
+
+        planned = _play(envs, seeds, search, steps, goals, newest, "Planning")
+        space.seed(config.seed)
+        random = _play(
+            envs, seeds, lambda _, numbers: [space.sample() for _ in numbers], steps, goals, newest, "Random play"
+        )
+    return {"goal": goal, "episodes": episodes, "max_steps": steps, **planned, "random_play": random}

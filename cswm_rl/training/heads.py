@@ -1,0 +1,93 @@
+"""Reward and termination heads. They take seconds to fit to a run's frozen slots, so runs do not store them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cswm_envs.errors import InputError
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.optimiser import Optimiser
+from cswm_rl.training.rollouts import EncodedStates
+from cswm_rl.training.run_folder import load, read_record, seeded
+from cswm_rl.training.sources import training_data
+
+WIDTH, BATCH, LEARNING_RATE = 128, 512, 5e-3
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 15, 200, 1500
+SLOT_NOISE = 0.1  # Of the slots' spread. The heads will be asked about predictions, which are not exact.
+
+
+class Heads(nn.Module):
+    """From slots and an action vector, to the step's expected reward and the logit of its ending the episode."""
+
+    def __init__(self, inputs: int, rewards: Tensor) -> None:
+        super().__init__()
+        self.reward_mean, self.reward_spread = float(rewards.mean()), float(rewards.std(correction=0))
+        self.network = nn.Sequential(
+            nn.Linear(inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 2)
+        )
+
+    def forward(self, slots: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        reward, ending = self.network(torch.cat([slots.flatten(-2), actions], dim=-1)).unbind(-1)
+        return self.reward_mean + self.reward_spread * reward, ending
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """All that is needed to imagine: a model, its heads, and real states to start from."""
+
+    model: WorldModel
+    heads: Heads
+    data: Trajectories
+    slots: EncodedStates
+    starts: Index
+    """The rows of the training episodes at which an action was taken."""
+    held_out_reward_r2: float | None
+
+
+def _fit(heads: Heads, slots: Tensor, actions: Tensor, rewards: Tensor, endings: Tensor) -> None:
+    optimiser, spread = Optimiser(heads, "muon", LEARNING_RATE), slots.std(dim=0, correction=0)
+    steps = min(max(EPOCHS * len(slots) // BATCH, FEWEST_STEPS), MOST_STEPS)
+    for step in range(steps):
+        chosen = torch.randint(len(slots), (BATCH,))
+        reward, ending = heads(slots[chosen] + SLOT_NOISE * spread * torch.randn(BATCH, *spread.shape), actions[chosen])
+        reward_loss = F.mse_loss(reward, rewards[chosen]) / (heads.reward_spread**2 or 1)
+        heads.zero_grad()
+        (reward_loss + F.binary_cross_entropy_with_logits(ending, endings[chosen])).backward()
+        optimiser.clip()
+        optimiser.step((step + 0.5) / steps)
+
+
+def require_actions(run: str | Path) -> None:
+    if read_record(run).recipe.action_mode == "ignored":
+        raise InputError(f"{run} does not predict from actions. Train a world model without --ignore-actions.")
+
+
+def load_simulator(run: str | Path) -> Simulator:
+    """Rewards are their signs in Atari, as agents learn from them."""
+    require_actions(run)
+    record, model = read_record(run), load(run)
+    data, training, held_out = training_data(Path(run))
+    assert data.actions is not None
+    slots, starts, tests = (
+        EncodedStates(model, data, data.state_rows(np.arange(len(data.steps)))),
+        data.window_starts(training, 1),
+        data.window_starts(held_out, 1),
+    )
+    actions = model.action_vectors(torch.from_numpy(data.actions))
+    rewards, endings = (torch.from_numpy(data.by_row(name)).float() for name in ("rewards", "terminated"))
+    rewards = rewards.sign() if record.env and record.env.atari else rewards
+    with seeded(record.recipe.seed), torch.enable_grad():
+        heads = Heads(model.spec.features + actions.shape[1], rewards[starts])
+        _fit(heads, slots[starts], actions[starts], rewards[starts], endings[starts])
+    heads.requires_grad_(False)
+    r2 = None
+    if len(tests) > 1 and rewards[tests].var() > 0:
+        r2 = float(
+            1 - F.mse_loss(heads(slots[tests], actions[tests])[0], rewards[tests]) / rewards[tests].var(correction=0)
+        )
+    return Simulator(model, heads, data, slots, starts, r2)

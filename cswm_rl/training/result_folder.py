@@ -1,0 +1,81 @@
+"""The folder of a long verb that starts from a run: its options while it works, and then its result."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+
+from cswm_data.files import is_empty, replacing, sole_writer
+from cswm_data.schema import to_json, to_plain
+from cswm_envs.errors import InputError
+from cswm_rl.training.run_folder import WEIGHTS, load
+
+WITHOUT_BEARING = ("run", "out", "workers", "device", "resume", "overwrite")
+
+
+class _Record(msgspec.Struct):
+    options: dict[str, Any]
+    result: dict[str, Any] = {}
+
+
+def read_result(folder: Path, verb: str) -> _Record | None:
+    try:
+        return msgspec.json.decode((folder / f"{verb}.json").read_bytes(), type=_Record)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+class ResultFolder:
+    """``products`` are the patterns of the files that the verb writes. Any others are the user's, and stay."""
+
+    def __init__(self, path: Path, verb: str, config: Any, products: Sequence[str]) -> None:
+        if config.resume and config.overwrite:
+            raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+        self._path, self._verb, self._config, self._products = path, verb, config, products
+        load(config.run)  # A damaged run is refused before anything is removed.
+        self._options = {name: value for name, value in to_plain(config).items() if name not in WITHOUT_BEARING}
+        self._options["the run's weights"] = xxhash.xxh3_64_hexdigest((config.run / WEIGHTS).read_bytes())
+        self.result: dict[str, Any] = {}
+        self._earlier_work()
+
+    def _earlier_work(self) -> _Record | None:
+        path, stored = self._path, read_result(self._path, self._verb)
+        if not stored:
+            if not is_empty(path):
+                raise InputError(
+                    f"{path} exists and was not written by cswm {self._verb}, so it is left alone. Choose another --out."
+                )
+            return None
+        if self._config.overwrite:
+            return None
+        if not self._config.resume:
+            unfinished = "" if stored.result else " continue it with --resume,"
+            raise InputError(f"{path} already holds an agent. Choose another --out,{unfinished} or use --overwrite.")
+        if changed := [
+            f"{name} was {stored.options.get(name)}, now {value}"
+            for name, value in self._options.items()
+            if stored.options.get(name) != value
+        ]:
+            raise InputError(f"Cannot resume {path} with other options: {'; '.join(changed)}.")
+        return stored
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Locks the folder. ``result`` is then that of an earlier start, if one finished."""
+        with sole_writer(self._path, self._path):
+            if stored := self._earlier_work():
+                self.result = stored.result
+            else:
+                for product in (found for pattern in self._products for found in self._path.glob(pattern)):
+                    shutil.rmtree(product) if product.is_dir() else product.unlink()
+                self.finish({})
+            yield
+
+    def finish(self, result: dict[str, Any]) -> None:
+        self.result = result
+        with replacing(self._path / f"{self._verb}.json") as temporary:
+            temporary.write_text(to_json(_Record(self._options, result)) + "\n", encoding="utf-8")

@@ -1,0 +1,33 @@
+"""Pictures of where each slot looks."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional as F
+
+from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.models.world_model import WorldModel
+
+DIMMED, HIGHLIGHT = 0.55, (255, 190, 0)
+
+
+def as_rgb(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """``[..., C, H, W]`` to ``[..., H, W, 3]``."""
+    return np.moveaxis(frames[..., :3, :, :] if frames.shape[-3] % 3 == 0 else frames[..., [0] * 3, :, :], -3, -1)
+
+
+def tiled(pictures: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """``[rows, columns, H, W, 3]`` as one image, with white lines between."""
+    framed = np.pad(pictures, [(0, 0), (0, 0), (0, 1), (0, 1), (0, 0)], constant_values=255).swapaxes(1, 2)
+    return framed.reshape(len(framed) * framed.shape[1], -1, 3)[:-1, :-1]
+
+
+def slot_pictures(model: WorldModel, data: Trajectories, rows: Index) -> NDArray[np.uint8]:
+    """``[N, 1 + K, H, W, 3]``: each frame, and then the frame under each slot's attention, scaled to its peak."""
+    frames = as_rgb(data.frames[rows])[:, None]
+    with torch.no_grad():
+        maps = model.encoder.attention(torch.from_numpy(data.observations(rows)).to(next(model.parameters()).device))
+    maps = F.interpolate(maps.cpu(), frames.shape[2:4], mode="bilinear")
+    heat = (maps / maps.amax(dim=(2, 3), keepdim=True).clamp(min=1e-12)).numpy()[..., None]
+    lit = DIMMED * frames + (1 - DIMMED) * heat * HIGHLIGHT
+    return np.concatenate([frames, lit.astype(np.uint8)], axis=1)
