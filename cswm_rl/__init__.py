@@ -23,9 +23,13 @@ if TYPE_CHECKING:
     from cswm_rl.exchange.importing import import_source
     from cswm_rl.planning.config import PlanConfig
     from cswm_rl.planning.run import plan
+    from cswm_rl.reports.config import ReportConfig
+    from cswm_rl.reports.run import report
     from cswm_rl.similarity.browse import browse
     from cswm_rl.similarity.config import BrowseConfig, SimilarityConfig
     from cswm_rl.similarity.learn import learn_similarity
+    from cswm_rl.studies.config import StudyConfig
+    from cswm_rl.studies.run import study
     from cswm_rl.training.config import TrainConfig
     from cswm_rl.training.run_folder import load
     from cswm_rl.training.train import train
@@ -42,7 +46,9 @@ __all__ = [
     "InspectConfig",
     "PlanConfig",
     "RecordBuffer",
+    "ReportConfig",
     "SimilarityConfig",
+    "StudyConfig",
     "TrainConfig",
     "TransferConfig",
     "browse",
@@ -55,7 +61,9 @@ __all__ = [
     "learn_similarity",
     "load",
     "plan",
+    "report",
     "run_demo",
+    "study",
     "train",
     "train_agent",
     "transfer",
@@ -74,7 +82,9 @@ _MODULES = {
     "InspectConfig": "cswm_rl.evaluation.config",
     "PlanConfig": "cswm_rl.planning.config",
     "RecordBuffer": "cswm_data.recording",
+    "ReportConfig": "cswm_rl.reports.config",
     "SimilarityConfig": "cswm_rl.similarity.config",
+    "StudyConfig": "cswm_rl.studies.config",
     "TrainConfig": "cswm_rl.training.config",
     "TransferConfig": "cswm_rl.downstream.config",
     "browse": "cswm_rl.similarity.browse",
@@ -87,7 +97,9 @@ _MODULES = {
     "learn_similarity": "cswm_rl.similarity.learn",
     "load": "cswm_rl.training.run_folder",
     "plan": "cswm_rl.planning.run",
+    "report": "cswm_rl.reports.run",
     "run_demo": "cswm_rl.demo.run",
+    "study": "cswm_rl.studies.run",
     "train": "cswm_rl.training.train",
     "train_agent": "cswm_rl.agents.train",
     "transfer": "cswm_rl.downstream.run",

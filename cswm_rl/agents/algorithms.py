@@ -10,6 +10,7 @@ from torch import nn
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
 from cswm_rl.agents.config import Algorithm
+from cswm_rl.sb3.optimiser import MuonAndAdam
 
 PIXEL_REPLAY = 50_000  # Transitions. At 9x50x50 these take 2.3 GB.
 
@@ -27,6 +28,7 @@ class Setup(NamedTuple):
 
 
 MLP = {"net_arch": [256, 256], "activation_fn": nn.ReLU}
+MLP_WITH_MUON = MLP | {"optimizer_class": MuonAndAdam}
 REPLAY = {"buffer_size": 200_000, "learning_starts": 2000, "batch_size": 256, "gamma": 0.98, "n_steps": 3}
 ON_SLOTS = {
     "ppo": Setup(
@@ -34,7 +36,7 @@ ON_SLOTS = {
         32,
         1e-3,
         {"n_steps": 64, "batch_size": 256, "n_epochs": 4, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01},
-        MLP,
+        MLP_WITH_MUON,
     ),
     "a2c": Setup(A2C, 32, 1e-3, {"n_steps": 8, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01}, MLP),
     "dqn": Setup(
@@ -55,7 +57,7 @@ IN_IMAGINATION = Setup(
     512,
     1e-3,
     {"n_steps": 20, "batch_size": 1024, "n_epochs": 2, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01},
-    MLP,
+    MLP_WITH_MUON,
 )
 TRAINED_ENCODER_RATE = 0.25  # As a share of the rate on fixed slots.
 

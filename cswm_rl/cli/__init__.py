@@ -16,10 +16,12 @@ VERBS = {
     "transfer": "Classify labelled images with a run's encoder, beside a start from scratch.",
     "similarity": "Learn which images are alike, with no labels.",
     "browse": "Show a run's nearest images, its classes, or the way between two images.",
+    "study": "Run a grid of settings over several seeds, here or on a cluster.",
+    "report": "Write an HTML page about a buffer, a run or a study.",
     "inspect": "Describe a buffer or a run.",
     "import": "Turn outside data into a buffer, or a 2019 checkpoint into a run.",
     "export": "Write a buffer or an encoder for other tools.",
-    "demo": "Go from nothing to a scored Pong model and a short PPO run.",
+    "demo": "Go from nothing to a scored Pong model, a short PPO run and a report.",
 }
 RESUMABLE = ("collect", "train", "agent", "imagine", "similarity")
 

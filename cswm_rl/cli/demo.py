@@ -9,7 +9,10 @@ from cswm_rl.cli.parsing import report
 
 
 def _as_text(result: dict[str, Any]) -> str:
-    return f"{as_text(result)}\n\nThe agent is in {result['agent']}. A run this short does not win yet."
+    return (
+        f"{as_text(result)}\n\nThe agent is in {result['agent']}. A run this short does not win yet.\n"
+        f"Open the report in a browser: {result['report']}"
+    )
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -6,14 +6,7 @@ from typing import Any
 
 import cswm_rl
 from cswm_rl.cli.parsing import report
-
-BASELINES = {
-    "chance": "chance",
-    "no_transition": "no transition",
-    "shuffled_actions": "shuffled actions",
-    "within_episode": "within the episode",
-    "within_episode_chance": "  chance there",
-}
+from cswm_rl.evaluation.config import BASELINES
 
 
 def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[str]:

@@ -43,10 +43,11 @@ def report(
     arguments: Sequence[str],
     compute: Callable[[T], dict[str, Any]],
     as_text: Callable[[dict[str, Any]], str],
-) -> None:
+) -> dict[str, Any]:
     """Runs a verb that has a result, and prints that alone on standard output."""
     options = _parse(kind, verb, arguments, True, None)
     as_json = options.pop("json")
     with redirect_stdout(sys.stderr):
         result = compute(kind(**options))
     print(json.dumps(result, allow_nan=False) if as_json else as_text(result))
+    return result

@@ -8,10 +8,10 @@ from cswm_data.ranges import PositiveInt, Seed
 
 @dataclass(frozen=True)
 class DemoConfig:
-    """Collect Pong, train a world model, score it, and run PPO on its slots."""
+    """Collect Pong, train a world model, score it, run PPO on its slots, and write a report."""
 
     out: Path = Path("demo")
-    """The folder for the buffer, the run and the agent."""
+    """The folder for the buffer, the run, the agent and the report."""
     seed: Seed = 0
     """Seeds every stage."""
     collect_steps: PositiveInt = 50_000

@@ -8,6 +8,15 @@ from msgspec import Meta
 
 from cswm_data.ranges import Count, PositiveFloat, PositiveInt
 
+BASELINES = {
+    "chance": "chance",
+    "no_transition": "no transition",
+    "shuffled_actions": "shuffled actions",
+    "within_episode": "within the episode",
+    "within_episode_chance": "  chance there",
+}
+"""The keys that stand beside a ranking score, with their labels."""
+
 
 @dataclass(frozen=True)
 class EvalConfig:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from cswm_rl.training.muon import Muon
+
 WARMUP_SHARE = 0.05
 DECAY_SHARE = 0.7
 MAX_GRADIENT_NORM = 5.0
@@ -31,7 +33,7 @@ class Optimiser:
         others = [weight for weight in self._parameters if all(weight is not matrix for matrix in matrices)]
         self._parts = [
             torch.optim.AdamW([{"params": others}], rate, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
-            torch.optim.Muon(matrices, MUON_RATE * rate, WEIGHT_DECAY, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+            Muon(matrices, MUON_RATE * rate, WEIGHT_DECAY),
         ]
 
     def clip(self) -> None:

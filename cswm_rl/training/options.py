@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from cswm_data.schema import checked, from_plain
 from cswm_envs.errors import InputError
@@ -11,11 +12,15 @@ from cswm_rl.training.config import TrainConfig
 DATA_FOLDER = Path("data")
 
 
-def _read_file(path: Path) -> TrainConfig:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as UTF-8 TOML: {error}.") from error
+
+
+def _read_file(path: Path) -> TrainConfig:
+    table = read_toml(path)
     options = {key.replace("-", "_"): value for key, value in table.items()}
     if isinstance(options.get("data"), str):
         options["data"] = [options["data"]]

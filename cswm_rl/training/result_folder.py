@@ -14,6 +14,7 @@ from cswm_data.schema import to_json, to_plain
 from cswm_envs.errors import InputError
 from cswm_rl.training.run_folder import WEIGHTS, load
 
+SOURCE = "run_weights"
 WITHOUT_BEARING = ("run", "out", "workers", "device", "resume", "overwrite")
 
 
@@ -22,11 +23,19 @@ class _Record(msgspec.Struct):
     result: dict[str, Any] = {}
 
 
-def read_result(folder: Path, verb: str) -> _Record | None:
+def _read_record(folder: Path, verb: str) -> _Record | None:
     try:
         return msgspec.json.decode((folder / f"{verb}.json").read_bytes(), type=_Record)
     except (OSError, msgspec.DecodeError):
         return None
+
+
+def _weights_hash(run: Path) -> str:
+    return xxhash.xxh3_64_hexdigest((run / WEIGHTS).read_bytes())
+
+
+def was_made_from(folder: Path, verb: str, run: Path) -> bool:
+    return bool((stored := _read_record(folder, verb)) and stored.options.get(SOURCE) == _weights_hash(run))
 
 
 class ResultFolder:
@@ -38,12 +47,12 @@ class ResultFolder:
         self._path, self._verb, self._config, self._products = path, verb, config, products
         load(config.run)  # A damaged run is refused before anything is removed.
         self._options = {name: value for name, value in to_plain(config).items() if name not in WITHOUT_BEARING}
-        self._options["the run's weights"] = xxhash.xxh3_64_hexdigest((config.run / WEIGHTS).read_bytes())
+        self._options[SOURCE] = _weights_hash(config.run)
         self.result: dict[str, Any] = {}
         self._earlier_work()
 
     def _earlier_work(self) -> _Record | None:
-        path, stored = self._path, read_result(self._path, self._verb)
+        path, stored = self._path, _read_record(self._path, self._verb)
         if not stored:
             if not is_empty(path):
                 raise InputError(

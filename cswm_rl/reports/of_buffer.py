@@ -1,0 +1,75 @@
+"""The report on a buffer."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cswm_data.buffer import Buffer
+from cswm_data.summary import summarise_buffer
+from cswm_rl.reports.page import Page
+from cswm_rl.training.slot_pictures import as_rgb, tiled
+
+CLIPS, CLIP_FRAMES = 6, 40
+MOST_BARS = 30
+
+
+def _clips(page: Page, buffer: Buffer) -> None:
+    clips = []
+    for number in np.unique(np.linspace(0, len(buffer) - 1, CLIPS, dtype=int)):
+        frames = buffer[number].frames
+        clips.append(as_rgb(frames[max(0, len(frames) - CLIP_FRAMES) // 2 :][:CLIP_FRAMES].copy()))
+    times = range(max(map(len, clips)))
+    frames_by_time = [tiled(np.array([[clip[min(time, len(clip) - 1)] for clip in clips]])) for time in times]
+    page.animation("clips", "The middles of episodes from across the buffer.", frames_by_time)
+
+
+def _counts(page: Page, name: str, caption: str, values: NDArray[Any], unit: str) -> None:
+    kinds, counts = np.unique(values, return_counts=True)
+    if len(kinds) > MOST_BARS:
+        counts, edges = np.histogram(values[np.isfinite(values)], MOST_BARS)
+        kinds = (edges[:-1] + edges[1:]) / 2
+    with page.figure(name, caption, [[name, unit], *map(list, zip(kinds.tolist(), counts.tolist(), strict=True))]) as (
+        axes,
+    ):
+        axes.bar(range(len(kinds)), counts)
+        ticks = range(0, len(kinds), 1 + len(kinds) // 10)
+        axes.set_xticks(ticks, [f"{kinds[place]:.4g}" for place in ticks])
+        axes.set(xlabel=name, ylabel=unit, yscale="log" if counts.max() > 30 * counts[counts > 0].min() else "linear")
+
+
+def report_buffer(page: Page, path: Path) -> None:
+    buffer = Buffer(path)
+    summary, info = summarise_buffer(buffer), buffer.info
+    page.title = f"Buffer {path.name}"
+    facts = {
+        "Env": info.env or "none",
+        "Frames": info.observation,
+        "Actions": info.actions,
+        "Size": f"{len(buffer):,} episodes, {buffer.transitions:,} transitions, {summary['bytes'] / 1e6:.1f} MB",
+        "Mean return": f"{summary['return_mean']:.4g}",
+        **{key.replace("_", " ").capitalize(): value for key, value in info.origin.items() if key != "versions"},
+    }
+    page.table([["", ""], *map(list, facts.items())])
+    page.heading("Clips")
+    _clips(page, buffer)
+    page.heading("Counts")
+    if info.actions.kind != "none":
+        pooled = " The numbers of all axes are pooled." * (info.actions.kind == "continuous")
+        _counts(page, "action", f"How often each action was taken.{pooled}", buffer.column("actions").ravel(), "count")
+    _counts(page, "reward", "How often each reward was given.", buffer.column("rewards"), "steps")
+    _counts(page, "length", "The lengths of the episodes, in steps.", np.diff(buffer.step_offsets), "episodes")
+    page.heading("Duplicates")
+    episodes = {frames.tobytes() for frames in np.split(buffer.frame_hashes, buffer.frame_offsets[1:-1])}
+    page.text(
+        f"{summary['distinct_frames']:,} of the {summary['frames']:,} frames are distinct, and {len(episodes):,} of the "
+        f"{len(buffer):,} episodes. Where frames repeat, held-out episodes hold less that is new."
+    )
+    _counts(
+        page,
+        "copies",
+        "How often a distinct frame occurs.",
+        np.unique(buffer.frame_hashes, return_counts=True)[1],
+        "frames",
+    )

@@ -1,0 +1,58 @@
+"""The ``report`` verb."""
+
+import logging
+from pathlib import Path
+
+from cswm_data.files import new_file, new_folder
+from cswm_data.schema import checked
+from cswm_envs.errors import InputError
+from cswm_rl.reports.config import ReportConfig
+from cswm_rl.reports.of_buffer import report_buffer
+from cswm_rl.reports.of_run import report_run
+from cswm_rl.reports.of_study import report_study
+from cswm_rl.reports.page import Page
+from cswm_rl.studies.results import RESULTS
+from cswm_rl.training.run_folder import RECORD
+
+log = logging.getLogger(__name__)
+
+FIGURE_LIST = ".figures"
+
+
+def report(config: ReportConfig) -> Path:
+    """Writes the page and its folder of figures, and returns the page's path."""
+    config = checked(config)
+    path = config.path
+    if not (path.is_file() or (path / RECORD).exists() or (path / RESULTS).exists()):
+        raise InputError(f"{path} is not a buffer, a run or a study. Give what cswm collect, train or study wrote.")
+    out = config.out or (path.with_suffix(".html") if path.is_file() else path / "report.html")
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"A report is an HTML file. Give --out a name such as {out / 'report.html' if out.is_dir() else out.with_suffix('.html')}."
+        )
+    if config.agents and not (path / RECORD).exists():
+        raise InputError(f"--agents is for a run's report, and {path} is no run. Leave it out.")
+    figures = out.with_name(f"{out.stem}-figures")
+    with new_file(out, config.overwrite, path) as temporary:
+        with new_folder(
+            figures, config.overwrite, lambda folder: (folder / FIGURE_LIST).exists(), "a report's figures"
+        ) as folder:
+            page = Page(folder)
+            if path.is_file():
+                report_buffer(page, path)
+            elif (path / RESULTS).exists():
+                report_study(page, path)
+            else:
+                report_run(page, path, config.agents)
+            names = {file.name for file in folder.iterdir()}
+            earlier = (
+                set((figures / FIGURE_LIST).read_text(encoding="utf-8").splitlines())
+                if (figures / FIGURE_LIST).exists()
+                else set()
+            )
+            (folder / FIGURE_LIST).write_text("\n".join(sorted(names)), encoding="utf-8")
+        for outdated in (file for file in figures.iterdir() if file.name in earlier - names):
+            outdated.unlink()
+        temporary.write_text(page.html(), encoding="utf-8", errors="replace")
+    log.info("Wrote %s, and its figures to %s.", out, figures)
+    return out

@@ -1,0 +1,1 @@
+"""Grids of runs over several seeds, and their statistics."""

@@ -1,0 +1,113 @@
+"""The jobs of a study. Each is named by a hash of all that its result depends on, and so is done only once."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+
+from cswm_data.buffer import Buffer
+from cswm_data.image_folders import visible_files
+from cswm_data.plan import plan_collection
+from cswm_data.schema import from_plain, to_plain
+from cswm_envs.errors import InputError
+from cswm_rl.studies.spec import STAGES, Cell, Table
+from cswm_rl.training.options import complete_options, only_buffer
+from cswm_rl.training.run_folder import WEIGHTS
+
+RESULT, BUFFER, RUN = "result.json", "buffer.h5", "run"
+PRODUCTS = {"collect": BUFFER, "train": f"{RUN}/{WEIGHTS}"}
+INPUTS = ("data", "digits", "images", "init", "policy")
+WITHOUT_BEARING = ("workers", "device", "memory_gb")
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: str
+    options: Table
+    folder: Path
+    after: "Job | None"
+
+    def result(self) -> Table | None:
+        """What an earlier start found, unless the buffer or weights that it made have changed since."""
+        try:
+            stored = msgspec.json.decode((self.folder / RESULT).read_bytes(), type=dict)
+            return dict(stored["result"]) if stored["made_from"] == self.fingerprints() else None
+        except (OSError, KeyError, msgspec.DecodeError):
+            return None
+
+    def fingerprints(self) -> list[str]:
+        products = (job.folder / PRODUCTS[job.stage] for job in (self.after, self) if job and job.stage in PRODUCTS)
+        return list(map(fingerprint, products))
+
+
+def fingerprint(path: Path) -> str:
+    """Of a file's bytes, a run's weights, or a folder's files and their names."""
+    if path.is_dir() and not (path / WEIGHTS).exists():
+        return xxhash.xxh3_128_hexdigest(
+            json.dumps({str(file.relative_to(path)): fingerprint(file) for file in visible_files(path)})
+        )
+    with (path / WEIGHTS if path.is_dir() else path).open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+class JobPlanner:
+    """Checks every option as it goes."""
+
+    def __init__(self, spec_path: Path, out: Path) -> None:
+        self._spec_path, self._folder = spec_path, out.resolve() / "jobs"
+        self._fingerprints: dict[str, str] = {}
+        self.jobs: dict[Path, Job] = {}
+
+    def chain(self, cell: Cell, seed: int) -> list[Job]:
+        """One cell's jobs for one seed."""
+        found: dict[str, Job] = {}
+        for stage, options in cell.options.items():
+            after = found.get("collect" if stage == "train" else "train")
+            found[stage] = self._job(stage, options | ({} if stage in ("collect", "eval") else {"seed": seed}), after)
+        return list(found.values())
+
+    def _job(self, stage: str, options: Table, after: Job | None) -> Job:
+        options = self._completed(stage, options, after)
+        identity = {name: value for name, value in options.items() if name not in WITHOUT_BEARING}
+        for name in INPUTS:
+            if options.get(name) not in (None, "random"):
+                paths = options[name] if isinstance(options[name], list | tuple) else [options[name]]
+                identity[name] = list(map(partial(self._fingerprint, f"{stage}.{name}"), paths))
+        content = json.dumps([identity, after and after.folder.name, version("cswm-rl")], sort_keys=True)
+        folder = self._folder / f"{stage}-{xxhash.xxh3_64_hexdigest(content)}"
+        return self.jobs.setdefault(folder, Job(stage, options, folder, after))
+
+    def _completed(self, stage: str, options: Table, after: Job | None) -> Table:
+        """With every default spelled out, so that stating one changes nothing."""
+        if stage == "train" and isinstance(options.get("data"), str):
+            options = options | {"data": [options["data"]]}
+        placeholder = {} if stage in PRODUCTS else {"run": RUN}
+        config: Any = from_plain(STAGES[stage], options | placeholder, f"{self._spec_path}, {stage}")
+        takes_digits = (
+            "mnist" in config.env.lower() if stage == "collect" else stage == "transfer" and not config.images
+        )
+        if takes_digits and not config.digits and (folder := os.environ.get("CSWM_MNIST_DIR")):
+            config = replace(config, digits=Path(folder).expanduser())
+        if stage == "collect":
+            plan_collection(config)
+        if stage == "train":
+            if after and config.data:
+                raise InputError(f"{self._spec_path} has both [collect] and train.data. Remove one.")
+            config = complete_options(config if after or config.data else replace(config, data=(only_buffer(),)))
+            for path in config.data:
+                Buffer(path)
+        return dict(to_plain(config))
+
+    def _fingerprint(self, key: str, path: str) -> str:
+        if path not in self._fingerprints:
+            if not Path(path).exists():
+                raise InputError(f"{self._spec_path}: {key} names {path}, which does not exist.")
+            self._fingerprints[path] = fingerprint(Path(path))
+        return self._fingerprints[path]

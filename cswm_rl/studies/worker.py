@@ -1,0 +1,81 @@
+"""One job, in a process of its own, so that a crash costs that job alone. It is the same on a cluster."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock
+
+import cswm_rl
+from cswm_data.files import replacing
+from cswm_data.schema import from_json, from_plain, to_json
+from cswm_data.workers import ONE_THREAD
+from cswm_envs.errors import CswmError
+from cswm_rl.studies.jobs import BUFFER, PRODUCTS, RESULT, RUN, Job
+from cswm_rl.studies.spec import STAGES
+
+JOB, LOG = "job.json", "log.txt"
+VERBS = {"collect": "collect", "train": "train", "eval": "evaluate", "transfer": "transfer", "agent": "train_agent"}
+
+
+def launch(job: Job, working_folder: Path, threads: int | None) -> str | None:
+    """Waits for the job, and returns why it failed if it did."""
+    job.folder.mkdir(parents=True, exist_ok=True)
+    with replacing(job.folder / JOB) as temporary:
+        temporary.write_text(to_json(job), encoding="utf-8")
+    limits = dict.fromkeys((*ONE_THREAD, "LOKY_MAX_CPU_COUNT"), str(threads)) if threads else {}
+    command = [sys.executable, "-P", "-m", "cswm_rl.studies.worker", str(job.folder / JOB)]
+    with (
+        (job.folder / LOG).open("ab") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=working_folder, env=os.environ | limits
+        ) as process,
+    ):
+        if not process.wait():
+            return None
+    last_line = (job.folder / LOG).read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+    return last_line if process.returncode > 0 else f"it was killed by signal {-process.returncode}"
+
+
+def _perform(job: Job) -> None:
+    folder, options = job.folder, dict(job.options)
+    if job.after:
+        options |= (
+            {"data": [str(job.after.folder / BUFFER)]} if job.stage == "train" else {"run": str(job.after.folder / RUN)}
+        )
+    if "out" in options:
+        outdated = (folder / RESULT).exists()
+        out = folder / {"collect": BUFFER, "train": RUN, "agent": "agent"}[job.stage]
+        options |= {"out": str(out), "overwrite": outdated, "resume": not outdated}
+    result: Any = getattr(cswm_rl, VERBS[job.stage])(from_plain(STAGES[job.stage], options, str(folder / JOB)))
+    with replacing(folder / RESULT) as temporary:
+        stored = {"result": {} if job.stage in PRODUCTS else result, "made_from": job.fingerprints()}
+        temporary.write_bytes(msgspec.json.encode(stored))
+
+
+def _exit_with_launcher() -> None:
+    os.read(sys.stdin.fileno(), 1)  # The launcher writes nothing, so this returns when it has gone.
+    os._exit(1)
+
+
+def main(path: Path) -> None:
+    threading.Thread(target=_exit_with_launcher, daemon=True).start()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    sys.path.append(str(Path.cwd()))  # For an env given as module:id.
+    job = from_json(Job, path.read_bytes(), str(path))
+    # A lost worker's attempt may still be ending.
+    with FileLock(job.folder / "job.lock"):
+        try:
+            if job.result() is None:
+                _perform(job)
+        except (CswmError, OSError) as error:
+            sys.exit("\n" + " ".join(str(error).split()))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
