@@ -7,16 +7,19 @@ from importlib import import_module
 import loky
 import torch
 
-SUITES = ("training", "collection", "reading", "interfaces", "scaling")
-SCORE_SUITES = ("scores", "ablation", "variants", "paper_model")
+SUITES = ("training", "collection", "reading", "interfaces", "scaling", "agent_speed", "augmentation")
+OTHER_SUITES = ("cuda", "scores", "ablation", "variants", "paper_model", "agents", "downstream", "similarity")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", help=f"default: {' '.join(SUITES)}; also {', '.join(SCORE_SUITES)}")
+parser.add_argument("suites", nargs="*", help=f"default: {' '.join(SUITES)}; also {', '.join(OTHER_SUITES)}")
 suites = parser.parse_args().suites or SUITES
-if unknown := set(suites) - {*SUITES, *SCORE_SUITES}:
+if unknown := set(suites) - {*SUITES, *OTHER_SUITES}:
     parser.error(f"no suite is named {', '.join(unknown)}")
 
-processor = torch.cpu.get_capabilities().get("cpu_name", platform.processor())
+if torch.cuda.is_available():
+    processor = torch.cuda.get_device_name()
+else:
+    processor = torch.cpu.get_capabilities().get("cpu_name", platform.processor())
 print(f"{processor}, {loky.cpu_count()} cores, torch {torch.__version__}")
 for suite in suites:
     print(f"\n## {suite}\n", flush=True)

@@ -9,12 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import cswm_rl
 from cswm_data.buffer import Buffer
 
 ROOT = Path(__file__).parents[1]
 SMALL_MODEL = {"num_objects": 3, "embedding_dim": 4, "hidden_dim": 32, "batch_size": 8, "device": "cpu"}
+
+
+@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()])
+def device(request):
+    return request.param
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -89,6 +95,24 @@ def dots(collect_dots):
 @pytest.fixture(scope="session")
 def dot_run(dots, train_small):
     return train_small(dots, steps=300, batch_size=16, hidden_dim=64)
+
+
+@pytest.fixture(scope="session")
+def continuous_run(collect_dots, train_small):
+    return train_small(collect_dots({"control": "continuous"}), steps=150, batch_size=16, hidden_dim=64)
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    out = tmp_path_factory.mktemp("shapes") / "shapes.h5"
+    kwargs = json.dumps({"num_objects": 2, "num_steps": 30})
+    return cswm_rl.collect(cswm_rl.CollectConfig("Shapes", out, episodes=100, env_kwargs=kwargs, workers=1))
+
+
+@pytest.fixture(scope="session")
+def videos(digits, tmp_path_factory):
+    out = tmp_path_factory.mktemp("videos") / "videos.h5"
+    return cswm_rl.collect(cswm_rl.CollectConfig("MovingMNIST", out, episodes=20, digits=digits, workers=1))
 
 
 @pytest.fixture(scope="session")

@@ -63,6 +63,11 @@ def test_collect_train_and_score(env, digits, tmp_path, monkeypatch, capsys):
         ("cswm-train", 1, "no buffer in data/"),
         ("cswm-train --device tpu", 1, "cpu"),
         ("cswm eval nothing", 1, "nothing is not a run"),
+        ("cswm agent nothing", 1, "nothing is not a run"),
+        ("cswm similarity", 1, "--data"),
+        ("cswm study nothing.toml", 1, "Cannot read nothing.toml"),
+        ("cswm report nothing", 1, "not a buffer, a run or a study"),
+        ("cswm-collect --env Pong --policy nothing.zip", 1, "nothing.zip is not"),
         ("cswm inspect nothing", 1, "no nothing"),
     ],
 )
@@ -92,6 +97,7 @@ def test_help_imports_nothing_heavy(shell, verb):
 def test_the_demo_runs_and_keeps_finished_stages(shell, tmp_path):
     command = ["cswm", "demo", "--collect-steps", 2500, "--train-steps", 10, "--agent-steps", 1, "--json"]
     result = json.loads(shell(*command).stdout)
+    assert "Agents" in (tmp_path / result["report"]).read_text()
     written = (tmp_path / result["agent"]).stat().st_mtime_ns
     assert json.loads(shell(*command).stdout) == result
     assert (tmp_path / result["agent"]).stat().st_mtime_ns == written

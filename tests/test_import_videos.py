@@ -227,3 +227,8 @@ def test_the_command_imports_and_training_follows(shell, tmp_path):
     assert "--overwrite" in shell("cswm", "import", "my videos.npy", code=1).stderr
     shell("cswm-train", "--steps", 2)
     assert "H@1" in shell("cswm", "eval", "runs/my videos").stdout
+
+
+def test_an_archive_may_hold_more_videos_than_files_may_be_open(shell, tmp_path):
+    np.savez(tmp_path / "many.npz", *np.full((150, 3, 16, 16, 3), 200, np.uint8))
+    assert "150 episodes" in shell("sh", "-c", "ulimit -n 100 && cswm import many.npz").stderr

@@ -24,11 +24,6 @@ OPTIONS = {
 }
 
 
-@pytest.fixture(scope="module")
-def continuous_run(collect_dots, train_small):
-    return train_small(collect_dots({"control": "continuous"}))
-
-
 def extractors(agent):
     return [module for module in agent.policy.modules() if isinstance(module, SlotExtractor)]
 

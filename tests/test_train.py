@@ -10,18 +10,16 @@ import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import CswmError, InputError
 from cswm_rl.data.trajectories import Trajectories
-from cswm_rl.training import loop
+from cswm_rl.training import loop, replay
+from cswm_rl.training.muon import Muon
 from cswm_rl.training.run_folder import EVENTS, WEIGHTS, read_record
 from cswm_rl.training.trainer import Trainer
-
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.backends.mps.is_available()]
 
 
 def weights(run):
     return (run / WEIGHTS).read_bytes()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "options",
     [
@@ -31,6 +29,10 @@ def weights(run):
         {"preset": "paper"},
         {"preset": "paper", "encoder": "small", "action_mode": "factored", "num_objects": 2},
         {"preset": "paper", "encoder": "large", "objective": "rollout", "window": 3, "num_objects": 1},
+        {"objective": "nt-xent", "augment": ("crop", "colour", "blur", "shift", "warp")},
+        {"objective": "autoencoder", "encoder": "looks"},
+        {"objective": "vae"},
+        *({"encoder": "small", "slot_attention": place} for place in ("maps", "slots", "features")),
     ],
 )
 def test_one_loop_serves_every_preset_and_objective(dots, train_small, options, device):
@@ -41,9 +43,9 @@ def test_one_loop_serves_every_preset_and_objective(dots, train_small, options, 
     assert {"held_out/hits_at_1_after_10", "collapse/effective_rank"} <= set(events.Tags()["scalars"])
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_a_resumed_run_has_the_weights_of_an_unbroken_one(dots, train_small, tmp_path, monkeypatch, preset):
-    unbroken = train_small(dots, steps=30, preset=preset)
+@pytest.mark.parametrize("options", [{}, {"preset": "paper"}, {"objective": "vince"}, {"looks": 2}])
+def test_a_resumed_run_has_the_weights_of_an_unbroken_one(dots, train_small, tmp_path, monkeypatch, options):
+    unbroken = train_small(dots, steps=30, **options)
     update = Trainer.update
 
     def interrupted(trainer):
@@ -54,14 +56,14 @@ def test_a_resumed_run_has_the_weights_of_an_unbroken_one(dots, train_small, tmp
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(Trainer, "update", interrupted)
-        train_small(dots, out=tmp_path, steps=30, preset=preset)
+        train_small(dots, out=tmp_path, steps=30, **options)
     assert cswm_rl.inspect(cswm_rl.InspectConfig(tmp_path))["steps_done"] == 17
     with pytest.raises(InputError, match="--resume"):
         cswm_rl.load(tmp_path)
     with pytest.raises(InputError, match="seed was 0, now 3"):
         cswm_rl.train(cswm_rl.TrainConfig(out=tmp_path, resume=True, seed=3))
     cswm_rl.train(cswm_rl.TrainConfig(out=tmp_path, resume=True, device="cpu"))
-    assert weights(tmp_path) == weights(unbroken) != weights(train_small(dots, steps=30, preset=preset, seed=1))
+    assert weights(tmp_path) == weights(unbroken) != weights(train_small(dots, steps=30, seed=1, **options))
 
 
 def test_the_first_command_resumes_a_run_that_was_fitted_to_little_data(collect_dots, train_small):
@@ -183,3 +185,62 @@ def test_a_loaded_model_checks_its_input_and_leaves_the_random_state(dot_run):
     for wrong in (None, [0, 1], [0, 1, 2, 4], [0, -1, 0, 0], [0.5] * 4):
         with pytest.raises(InputError, match=r"[aA]ctions"):
             model.predict(slots, wrong)
+
+
+@pytest.mark.parametrize("objective", ["scn", "simclr", "vince"])
+def test_an_encoder_alone_learns_and_says_that_it_cannot_predict(dots, train_small, objective, device):
+    run = train_small(dots, steps=300 if objective == "vince" else 100, objective=objective, device=device)
+    losses = [event.value for event in EventAccumulator(str(run / EVENTS)).Reload().Scalars("loss/total")]
+    assert losses[-1] < 0.97 * max(losses)
+    scores, model = cswm_rl.evaluate(cswm_rl.EvalConfig(run)), cswm_rl.load(run)
+    assert scores["ranking"] == {} and "no transition" in scores["not_applicable"]["ranking"]
+    with pytest.raises(InputError, match="cannot predict"):
+        model.predict(torch.zeros(1, 3, 4))
+
+
+def test_videos_get_look_slots_that_ignore_place_and_that_predictions_keep(videos, tmp_path, device):
+    run = cswm_rl.train(cswm_rl.TrainConfig((videos,), tmp_path, steps=5, batch_size=4, device=device))
+    model, images = cswm_rl.load(run), np.zeros((2, 3, 64, 64), np.uint8)
+    model.encoder.background.zero_()
+    images[0, :, 16:26, 16:20] = images[1, :, 32:42, 40:44] = 200
+    slots = model.encode(images)
+    assert slots.shape == (2, 24, 8) and not torch.allclose(slots[0, :12], slots[1, :12], atol=0.1)
+    torch.testing.assert_close(slots[0, 12:], slots[1, 12:], atol=1e-4, rtol=0)
+    assert torch.equal(model.predict(slots)[:, 12:], slots[:, 12:])
+
+
+def test_init_takes_shape_and_weights_and_remembers_what_was_trained_on(dot_run, dots, collect_dots, tmp_path):
+    options = {"init": dot_run, "steps": 1, "learning_rate": 1e-9, "device": "cpu"}
+    run = cswm_rl.train(cswm_rl.TrainConfig((collect_dots(seed=5),), tmp_path / "run", **options))
+    for ours, theirs in zip(cswm_rl.load(run).parameters(), cswm_rl.load(dot_run).parameters(), strict=True):
+        torch.testing.assert_close(ours, theirs)
+    held_out = read_record(dot_run).data[0].held_out
+    assert cswm_rl.evaluate(cswm_rl.EvalConfig(run, dots))["episodes"] == len(held_out)
+    with pytest.raises(InputError, match="does not fit"):
+        cswm_rl.train(cswm_rl.TrainConfig((dots,), tmp_path / "other", num_objects=7, **options))
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (40, 24)])
+def test_muon_takes_pytorchs_steps(shape):
+    ours, theirs = ([torch.nn.Parameter(torch.ones(shape)) for _ in range(2)] for _ in range(2))
+    optimisers = Muon(ours, 0.1, 0.2), torch.optim.Muon(theirs, 0.1, 0.2, 0.9, adjust_lr_fn="match_rms_adamw")
+    for gradients in torch.randn(3, 2, *shape, generator=torch.Generator().manual_seed(0)):
+        for matrices, optimiser in zip((ours, theirs), optimisers, strict=True):
+            matrices[0].grad, matrices[1].grad = gradients.clone()
+            optimiser.step()
+    assert ours[0].std() > 0.03
+    torch.testing.assert_close(torch.stack(ours), torch.stack(theirs), atol=5e-3, rtol=0)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("options", [{}, {"objective": "vince"}, {"looks": 2}, {"preset": "paper"}])
+def test_a_replayed_graph_trains_as_eager_steps_do(dots, train_small, monkeypatch, options):
+    def losses(**more):
+        run = train_small(dots, steps=8, device="cuda", precision="float32", learning_rate=1e-4, **options, **more)
+        return [event.value for event in EventAccumulator(str(run / EVENTS)).Reload().Scalars("loss/total")]
+
+    monkeypatch.setattr(loop, "LOG_STEPS", 1)
+    replayed = losses()
+    monkeypatch.setattr(replay, "EAGER_STEPS", 100)
+    assert replayed == pytest.approx(losses(), rel=2e-3)
+    assert replayed != pytest.approx(losses(seed=1), rel=2e-3)

@@ -83,17 +83,14 @@ def read_classes(folder: Path, spec: ObservationSpec) -> tuple[Labelled, Labelle
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Give --images one with a folder of images for each class.")
     parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
-    if (
-        ("train" in parts) != ("test" in parts)
-        and all(path.is_dir() for path in parts.get("train", folder).glob("[!.]*"))
-        and parts.keys() <= {"train", "test", "val", "valid", "validation"}
-    ):
+    if ("train" in parts) != ("test" in parts) and parts.keys() & {"val", "valid", "validation"}:
         raise InputError(f"{folder} needs both train/ and test/. Rename a folder, or give --images one of them.")
     given = "train" in parts and "test" in parts
     files = _by_class(parts["train"] if given else folder)
     classes = sorted(files)
-    if small := [name for name in classes if len(files[name]) < FEWEST_IMAGES_OF_A_CLASS] or len(classes) < 2:
-        found = f"{', '.join(small)} has fewer" if isinstance(small, list) else f"it has {len(classes)}"
+    small = [name for name in classes if len(files[name]) < FEWEST_IMAGES_OF_A_CLASS]
+    if small or len(classes) < 2:
+        found = f"too few are in {', '.join(small)}" if small else f"it has {len(classes)}"
         raise InputError(f"{folder} needs two or more classes of {FEWEST_IMAGES_OF_A_CLASS} or more images; {found}.")
     train = _read(files, classes, spec, folder)
     if given:

@@ -13,7 +13,7 @@ from cswm_rl.patches import Observations
 LAYERS = ((5, 2, 8), (3, 2, 4), (3, 1, 4), (3, 2, 2))
 """Kernel size, stride, and what the hidden size is divided by. An output sees 25 pixels."""
 PIXEL_SCALE = 128
-LOOK_SCALE = 0.15  # Beside keypoints. Looks change when things overlap, and must not drown out where they are.
+LOOK_SCALE = 0.1  # Beside keypoints. Looks change when things overlap, and must not drown out where they are.
 
 
 class LookNetwork(nn.Module):

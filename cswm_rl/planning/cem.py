@@ -49,12 +49,18 @@ class Planner:
     iterations: int
     generator: torch.Generator
 
-    def best_actions(self, history: Tensor, score: Score) -> Tensor:
-        """The first action of the best plan that is found from each of ``[B, M, K, D]`` histories."""
+    def best_actions(self, history: Tensor, score: Score, barred: Tensor | None = None) -> Tensor:
+        """The first action of the best plan that is found from each of ``[B, M, K, D]`` histories.
+
+        ``barred`` is ``[B, actions]``: discrete actions with which no plan may begin.
+        """
         shape, elites = (len(history), self.samples, self.horizon), max(2, round(ELITE_SHARE * self.samples))
         plans = self._draw(shape, None)
         for iteration in range(self.iterations):
-            best = self._merits(history, plans, score).topk(elites, dim=1).indices
+            merits = self._merits(history, plans, score)
+            if barred is not None:
+                merits = merits.masked_fill(barred.gather(1, plans[..., 0]), -torch.inf)
+            best = merits.topk(elites, dim=1).indices
             chosen = plans[torch.arange(len(plans))[:, None], best]
             if iteration < self.iterations - 1:
                 plans = torch.cat([chosen, self._draw(shape, chosen)[:, elites:]], dim=1)

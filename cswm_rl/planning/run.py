@@ -18,6 +18,7 @@ from cswm_rl.data.trajectories import Index
 from cswm_rl.evaluation.fresh_play import FRESH_SEED
 from cswm_rl.planning.cem import Planner, towards_goals, towards_reward
 from cswm_rl.planning.config import PlanConfig
+from cswm_rl.planning.controller import Controller
 from cswm_rl.planning.distance import slow_features
 from cswm_rl.planning.goals import random_goals
 from cswm_rl.sb3.envs import playable_record, single_env
@@ -86,27 +87,24 @@ def plan(config: PlanConfig) -> dict[str, Any]:
         envs = [stack.enter_context(single_env(config.run)) for _ in seeds]
         space = envs[0].action_space
         if for_reward:
-            heads = load_simulator(config.run).heads.to(device)
+            scoring = towards_reward(model, load_simulator(config.run).heads.to(device))
         else:
             goals = random_goals(envs[0], seeds, config.moves)[:, newest] if goals is None else goals
             metric = slow_features(model, *training_data(config.run)[:2]).to(device)
-            targets = model.encode(np.tile(goals, (1, model.spec.stack, 1, 1)))
+            scoring = towards_goals(model.encode(np.tile(goals, (1, model.spec.stack, 1, 1))), metric)
         horizon = config.horizon or (REWARD_HORIZON if for_reward else IMAGE_HORIZON)
         planner = Planner(
             model, space, horizon, config.samples, config.iterations, torch.Generator().manual_seed(config.seed)
         )
-        history = torch.full(
-            (episodes, model.spec.memory, model.spec.slots, model.spec.embedding_dim), torch.nan, device=device
+        planned = _play(
+            envs,
+            seeds,
+            Controller(planner, scoring, newest, remembers=not for_reward),
+            steps,
+            goals,
+            newest,
+            "Planning",
         )
-
-        def search(observations: Pixels, numbers: Index) -> Any:
-            slots = model.encode(observations)[:, None]
-            recent = torch.cat([history[numbers, 1:], slots], dim=1)
-            history[numbers] = recent = recent.where(~recent.isnan(), slots)
-            score = towards_reward(model, heads) if for_reward else towards_goals(targets[numbers], metric)
-            return planner.best_actions(recent, score).numpy()
-
-        planned = _play(envs, seeds, search, steps, goals, newest, "Planning")
         space.seed(config.seed)
         random = _play(
             envs, seeds, lambda _, numbers: [space.sample() for _ in numbers], steps, goals, newest, "Random play"

@@ -45,8 +45,8 @@ def _env_maker(run: str | Path, sticky: float | None) -> Callable[[], gym.Env[An
     return make
 
 
-def single_env(run: str | Path, sticky: float | None = None) -> gym.Env[Any, Any]:
-    """One of :func:`make_env`'s envs, as a plain Gymnasium env."""
+def single_env(run: str | Path, sticky: float | None = None, render_mode: str | None = None) -> gym.Env[Any, Any]:
+    """One of :func:`make_env`'s envs, which Gymnasium knows as ``cswm/Run-v0``. The run fixes how it renders."""
     return _env_maker(run, sticky)()
 
 

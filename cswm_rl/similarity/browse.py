@@ -22,7 +22,7 @@ from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.similarity.config import BrowseConfig
 from cswm_rl.similarity.features import Vectors, embedded, embeddings
 from cswm_rl.similarity.surrogates import Classes, poset
-from cswm_rl.training.run_folder import CLASSES, NAMES, WEIGHTS, load, read_record
+from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, WEIGHTS, load, read_record
 from cswm_rl.training.slot_pictures import as_rgb, tiled
 from cswm_rl.training.sources import find_buffers, require_unchanged, split_episodes
 from cswm_rl.training.tensor_files import read_tensors
@@ -59,11 +59,7 @@ class _Collection:
         buffers = find_buffers(run, self.record)
         self.data = Trajectories(buffers, replace(self.record.recipe.stacking, depth=1))
         require_unchanged(buffers, self.record, run)
-        self._names = (
-            json.loads((run / NAMES).read_bytes())
-            if buffers[0].path.parent == run.resolve() and (run / NAMES).exists()
-            else None
-        )
+        self._names = json.loads((run / NAMES).read_bytes()) if buffers[0].path == (run / IMAGES).resolve() else None
         self._distinct = np.sort(np.unique(self.data.frame_ids, return_index=True)[1])
 
     @cached_property

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -47,12 +47,14 @@ class Job:
         return list(map(fingerprint, products))
 
 
+def _hash(value: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
 def fingerprint(path: Path) -> str:
     """Of a file's bytes, a run's weights, or a folder's files and their names."""
     if path.is_dir() and not (path / WEIGHTS).exists():
-        return xxhash.xxh3_128_hexdigest(
-            json.dumps({str(file.relative_to(path)): fingerprint(file) for file in visible_files(path)})
-        )
+        return _hash({str(file.relative_to(path)): fingerprint(file) for file in visible_files(path)})
     with (path / WEIGHTS if path.is_dir() else path).open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
@@ -80,8 +82,8 @@ class JobPlanner:
             if options.get(name) not in (None, "random"):
                 paths = options[name] if isinstance(options[name], list | tuple) else [options[name]]
                 identity[name] = list(map(partial(self._fingerprint, f"{stage}.{name}"), paths))
-        content = json.dumps([identity, after and after.folder.name, version("cswm-rl")], sort_keys=True)
-        folder = self._folder / f"{stage}-{xxhash.xxh3_64_hexdigest(content)}"
+        key = _hash([identity, after and after.folder.name, version("cswm-rl")])
+        folder = self._folder / f"{stage}-{key}"
         return self.jobs.setdefault(folder, Job(stage, options, folder, after))
 
     def _completed(self, stage: str, options: Table, after: Job | None) -> Table:
@@ -103,7 +105,7 @@ class JobPlanner:
             config = complete_options(config if after or config.data else replace(config, data=(only_buffer(),)))
             for path in config.data:
                 Buffer(path)
-        return dict(to_plain(config))
+        return dict(to_plain(asdict(config)))
 
     def _fingerprint(self, key: str, path: str) -> str:
         if path not in self._fingerprints:

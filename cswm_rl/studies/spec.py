@@ -69,8 +69,17 @@ def _merged(base: Table, changes: Table) -> Table:
     return base | changes | nested
 
 
-def read_spec(path: Path, small: bool) -> Spec:
+def _read_table(path: Path, extending: tuple[Path, ...] = ()) -> Table:
     table = read_toml(path)
+    if (base := table.pop("extends", None)) is None:
+        return table
+    if not isinstance(base, str) or path.resolve() in extending:
+        raise InputError(f"{path}: extends must name another spec, which does not lead back to this one.")
+    return _merged(_read_table(path.parent / base, (*extending, path.resolve())), table)
+
+
+def read_spec(path: Path, small: bool) -> Spec:
+    table = _read_table(path)
     smaller = table.pop("small", None)
     if small and not isinstance(smaller, dict):
         raise InputError(f"{path} has no [small] table. Leave --small out.")

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class ResultFolder:
             raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
         self._path, self._verb, self._config, self._products = path, verb, config, products
         load(config.run)  # A damaged run is refused before anything is removed.
-        self._options = {name: value for name, value in to_plain(config).items() if name not in WITHOUT_BEARING}
+        self._options = {name: value for name, value in to_plain(asdict(config)).items() if name not in WITHOUT_BEARING}
         self._options[SOURCE] = _weights_hash(config.run)
         self.result: dict[str, Any] = {}
         self._earlier_work()

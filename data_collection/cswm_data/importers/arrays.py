@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from math import prod
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -37,29 +38,35 @@ def recognises(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in SUFFIXES
 
 
-def _map(file: Any) -> NDArray[Any]:
-    version = np.lib.format.read_magic(file)
-    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    shape, fortran, dtype = read_header(file)
-    if dtype.hasobject:
-        raise ValueError("it holds pickled objects, which could run code; save each video as an array of its own")
-    return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, "F" if fortran else "C"))
+def _map(file: Any, starts: dict[str, int]) -> Arrays:
+    """The ``.npy`` contents that begin at these places. They share one mapping, since each keeps a file open."""
+    whole, arrays = np.memmap(file, np.uint8, "r"), {}
+    for (name, start), stop in zip(starts.items(), [*starts.values(), len(whole)][1:], strict=True):
+        file.seek(start)
+        version = np.lib.format.read_magic(file)
+        read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        shape, fortran, dtype = read_header(file)
+        if dtype.hasobject:
+            raise ValueError("it holds pickled objects, which could run code; save each video as an array of its own")
+        content = np.asarray(whole[file.tell() : stop][: prod(shape) * dtype.itemsize])
+        arrays[name] = content.view(dtype).reshape(shape, order="F" if fortran else "C")
+    return arrays
 
 
 def _load(path: Path) -> Arrays:
     try:
         if path.suffix.lower() == ".npy":
             with path.open("rb") as file:
-                return {"": _map(file)}
-        with zipfile.ZipFile(path) as archive:
+                return _map(file, {"": 0})
+        with zipfile.ZipFile(path) as archive, tempfile.TemporaryFile() as unpacked:
             require_plausible(sum(member.file_size for member in archive.infolist()), path.stat().st_size, path)
-            arrays = {}
+            starts = {}
             for member in natsorted(archive.namelist()):
-                with archive.open(member) as packed, tempfile.TemporaryFile() as unpacked:
+                starts[member.removesuffix(".npy")] = unpacked.tell()
+                with archive.open(member) as packed:
                     shutil.copyfileobj(packed, unpacked)
-                    unpacked.seek(0)
-                    arrays[member.removesuffix(".npy")] = _map(unpacked)
-            return arrays
+            unpacked.flush()
+            return _map(unpacked, starts) if starts else {}
     except InputError:
         raise
     except (ValueError, EOFError, OverflowError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as error:
