@@ -4,11 +4,13 @@ from statistics import fmean
 
 import pytest
 import torch
+from sklearn.metrics import mutual_info_score
 
 from cswm_envs.spec import ActionSpec
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.objectives.autoencoder import pixel_loss
 from cswm_rl.objectives.hinge import hinge_terms
+from cswm_rl.objectives.look_contrast import shared_information
 from cswm_rl.objectives.nt_xent import nt_xent
 from cswm_rl.objectives.readouts import ACTION_GAIN, ActionReadout
 from cswm_rl.objectives.rollout import pick_loss
@@ -118,3 +120,9 @@ def test_the_autoencoders_terms_against_a_hand_calculation():
     posterior, prior = torch.distributions.Normal(means, (log_variances / 2).exp()), torch.distributions.Normal(0, 1)
     expected = torch.distributions.kl_divergence(posterior, prior).sum().item() / 4
     assert prior_divergence(means, log_variances).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_shared_information_is_scikit_learns_for_sure_kinds():
+    first, second = [0, 0, 1, 2, 2, 1, 0], [0, 1, 1, 2, 2, 1, 0]
+    odds = torch.eye(3)[torch.tensor([first, second]).T][:, :, None]
+    assert shared_information(odds).item() == pytest.approx(mutual_info_score(first + second, second + first), abs=1e-3)

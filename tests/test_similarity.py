@@ -33,7 +33,7 @@ def test_the_poset_loss_against_a_hand_calculation_and_its_margin_acts(monkeypat
     samples, medoids = torch.randn(2, 4, 3, generator=torch.Generator().manual_seed(0))
     tied, present = [(0, 1), (1, 2), (0, 2), (0, 1)], torch.tensor([True, True, True, False])
     near = torch.tensor([[medoid in pair for medoid in range(4)] for pair in tied])
-    variance = losses.SIGMA_SCALE**2 * fmean(squared(samples[i], medoids[j]) for i in range(4) for j in tied[i])
+    variance = fmean(squared(samples[i], medoids[j]) for i in range(4) for j in tied[i])
     expected = []
     for sample, pair in zip(samples, tied, strict=True):
         odds = [math.exp(-squared(sample, medoids[j]) / (2 * variance) - losses.MARGIN * (j in pair)) for j in range(3)]
@@ -49,6 +49,7 @@ def test_the_poset_loss_against_a_hand_calculation_and_its_margin_acts(monkeypat
 
 def test_class_and_triplet_losses_leave_out_the_unlabelled():
     values, labels = torch.randn(4, 3, generator=torch.Generator().manual_seed(0)), torch.tensor([0, 0, 1, -1])
+    values[2] = values[0] + 0.1
     surprises = [-math.log(values[i].softmax(0)[labels[i]]) for i in range(3)]
     assert losses.class_loss(values, labels).item() == pytest.approx(fmean(surprises), rel=1e-5)
     hinges = [

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
@@ -29,7 +30,9 @@ class Setup(NamedTuple):
 
 MLP = {"net_arch": [256, 256], "activation_fn": nn.ReLU}
 MLP_WITH_MUON = MLP | {"optimizer_class": MuonAndAdam}
-REPLAY = {"buffer_size": 200_000, "learning_starts": 2000, "batch_size": 256, "gamma": 0.98, "n_steps": 3}
+REPLAY: dict[str, Any] = {"buffer_size": 200_000, "learning_starts": 2000, "batch_size": 256, "gamma": 0.98}
+# Given as n_steps, this would make SB3 warn each time that the agent is loaded.
+REPLAY |= {"replay_buffer_class": NStepReplayBuffer, "replay_buffer_kwargs": {"n_steps": 3, "gamma": REPLAY["gamma"]}}
 ON_SLOTS = {
     "ppo": Setup(
         PPO,

@@ -27,7 +27,7 @@ def _untrained(run: Path, seed: int) -> WorldModel:
     envs = make_env(run, CALIBRATION_ENVS, seed)
     envs.action_space.seed(seed)
     envs.reset()
-    seen = [
+    seen: list[Any] = [
         envs.step(np.array([envs.action_space.sample() for _ in range(CALIBRATION_ENVS)]))[0]
         for _ in range(CALIBRATION_STEPS)
     ]

@@ -4,7 +4,7 @@ import json
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import loky
 from stable_baselines3 import PPO
@@ -23,7 +23,7 @@ from cswm_rl.agents.progress import StepBar
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
 from cswm_rl.sb3 import ImaginedEnv
 from cswm_rl.sb3.envs import playable_record
-from cswm_rl.training.config import TrainConfig
+from cswm_rl.training.config import ObjectiveName, TrainConfig
 from cswm_rl.training.hardware import pick_device, torch_threads
 from cswm_rl.training.heads import require_actions
 from cswm_rl.training.result_folder import ResultFolder
@@ -103,7 +103,7 @@ def imagine(config: ImagineConfig) -> dict[str, Any]:
                 run = train(
                     replace(
                         options,
-                        objective=record.recipe.objective,
+                        objective=cast(ObjectiveName, record.recipe.objective),
                         learning_rate=rate,
                         device=config.device,
                         resume=True,

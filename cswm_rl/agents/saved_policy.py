@@ -54,7 +54,7 @@ class SavedPolicy:
                 policy: BasePolicy = saved["policy_class"](
                     saved["observation_space"], saved["action_space"], ConstantSchedule(0), **options
                 )
-            policy.load_state_dict(weights["policy"])
+            policy.load_state_dict(weights["policy"])  # type: ignore[arg-type]
         except (AssertionError, KeyError, ValueError, RuntimeError) as error:
             raise InputError(f"{self._path} is damaged, or is not an agent of Stable-Baselines3.") from error
         return policy

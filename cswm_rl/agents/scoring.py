@@ -37,7 +37,7 @@ def _returns(act: Actor, run: Path, episodes: int, seed: int, sticky: float | No
 
 def _film(act: Actor, run: Path, seed: int, sticky: float | None, path: Path) -> None:
     """Atari's own screen, and elsewhere the newest frame that the agent saw."""
-    record, pictures = read_record(run), []
+    record, pictures = read_record(run), list[Image.Image]()
     channels = record.observation.frame_shape[0]
     newest = record.recipe.stacking.lags.index(0) * channels
     with single_env(run, sticky) as env:

@@ -53,7 +53,7 @@ def _recolour(images: Tensor, draws: Tensor, channels: int) -> Tensor:
     hue = turn.cos() * (same - 1 / 3) + turn.sin() * (same.roll(1, 0) - same.roll(1, 1)) / 3**0.5
     mixing = brightness * contrast * (1 / 3 + saturation * (draws[:, 4, None, None] > GREY_CHANCE) * hue)
     mixed = mixing.to(images)[:, None] @ images.flatten(2).unflatten(1, (-1, 3))
-    return mixed.view(images.shape).add_(offset)
+    return torch.as_tensor(mixed).view(images.shape).add_(offset)
 
 
 def warp(images: Tensor, draws: Tensor) -> Tensor:

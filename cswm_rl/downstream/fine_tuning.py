@@ -22,6 +22,7 @@ VALIDATION_SHARE = 0.2
 CHECKS = 10
 AVERAGED_SHARE = 0.05  # Of the steps. An average of recent weights can be stopped at any step without a decay.
 WARPED_SHARE = 0.5
+HEAD_GAIN = 5.0  # The head starts from nothing, and must not be held to the encoder's rate.
 SMOOTHING = 0.1
 
 
@@ -38,7 +39,7 @@ class Classifier(nn.Module):
         with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
             slots = self.model.encoder(observations)
             slots = self.model.advance(slots, None) if self._with_transition else slots
-        return F.linear(self.norm(slots.flatten(1)), self.weight, self.bias)
+        return F.linear(HEAD_GAIN * self.norm(slots.flatten(1)), self.weight, self.bias)
 
     def logits(self, images: Tensor) -> Tensor:
         """At places that are the same for every model."""
@@ -66,8 +67,7 @@ def _train(
     for step in range(1, most_steps + 1):
         batch = data[torch.randint(len(data), (BATCH,), generator=generator)]
         images, draws = batch.images.float(), torch.rand(warped, WARP_DRAWS, generator=generator)
-        if warped:
-            images[:warped] = warp(images[:warped], draws.to(images.device))
+        images[:warped] = warp(images[:warped], draws.to(images.device))
         logits = network(as_observations(images, network.model.spec.observation_shape, generator))
         network.zero_grad()
         F.cross_entropy(logits, batch.labels, label_smoothing=SMOOTHING).backward()

@@ -68,7 +68,7 @@ class KeypointEncoder(SlotEncoder):
         return self._slots(self._attend(observations).sums)
 
     def attention(self, pixels: Tensor) -> Tensor:
-        return self._attend(pixels).weights.mT.unflatten(2, (self.patch_grid.cells(pixels.shape[2]), -1))
+        return torch.unflatten(self._attend(pixels).weights.mT, 2, (self.patch_grid.cells(pixels.shape[2]), -1))
 
     def with_terms(self, observations: Observations) -> tuple[Tensor, dict[str, Tensor]]:
         """``coverage`` is low if every patch that changes within a stack has the attention of some slot."""

@@ -23,9 +23,8 @@ class SlotNorm(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         flat = input.flatten(1)
-        return (ranks.batch_norm(flat, self.eps) if ranks.are_sharing() else super().forward(flat)).unflatten(
-            1, self.shape
-        )
+        normal = ranks.batch_norm(flat, self.eps) if ranks.are_sharing() else super().forward(flat)
+        return torch.unflatten(normal, 1, self.shape)
 
 
 def paper_mlp(inputs: int, hidden: int, last: nn.Linear) -> nn.Sequential:

@@ -49,7 +49,7 @@ class Rollout(Objective):
         encoded, terms = model.encoder.with_terms(batch.observe(rows))
         slots = whole_batch(encoded, rows)
         if self.looks:
-            terms["looks"] = self.looks(model.encoder, batch)
+            terms |= self.looks(model.encoder, batch)
         histories = slots[:, :-1].unfold(1, memory, 1).movedim(-1, 2)
         path = model.unroll(histories[:, 0], actions, histories.shape[1])
         outcomes, logits = model.outcomes(histories.flatten(0, 1), None if actions is None else actions.flatten(0, 1))

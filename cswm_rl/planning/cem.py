@@ -14,11 +14,10 @@ from cswm_rl.training.heads import Heads
 ELITE_SHARE = 0.1
 KEPT_ODDS = 0.2  # Of the last iteration's distribution.
 DISCOUNT = 0.98
-GAP_POWER = 1
 BLOCK_PLANS = 1024
 
 Score = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""From ``[N, T + 1, K, D]`` paths, their ``[N, T]`` actions and the ``[N]`` states that they are for, to ``[N]`` merits."""
+"""From ``[N, T + 1, K, D]`` paths, their ``[N, T]`` actions and the ``[N]`` numbers of their starts, to merits."""
 
 
 def towards_goals(goals: Tensor, metric: Tensor) -> Score:
@@ -26,7 +25,7 @@ def towards_goals(goals: Tensor, metric: Tensor) -> Score:
 
     def score(paths: Tensor, actions: Tensor, owners: Tensor) -> Tensor:
         gaps = (paths[:, 1:] - goals[owners, None]).flatten(2) @ metric
-        return -gaps.norm(dim=2).pow(GAP_POWER).cummin(dim=1).values.sum(dim=1)
+        return -torch.cummin(gaps.norm(dim=2), dim=1).values.sum(dim=1)
 
     return score
 

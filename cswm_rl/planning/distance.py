@@ -14,7 +14,6 @@ from cswm_rl.training.rollouts import EncodedStates
 
 MOST_STEPS = 20_000
 RIDGE = 1e-3
-POWER = 1.0
 
 
 def slow_features(model: WorldModel, data: Trajectories, episodes: Index) -> Tensor:
@@ -30,4 +29,4 @@ def slow_features(model: WorldModel, data: Trajectories, episodes: Index) -> Ten
     # Directions in which the slots never vary must not pass for slow ones.
     unused = torch.diag(1 - variances / (variances + RIDGE * variances.mean() + 1e-12))
     speeds, directions = torch.linalg.eigh(changes.T @ changes / len(changes) + 2 * unused)
-    return torch.as_tensor(whitening @ directions / (speeds + RIDGE) ** POWER).float()
+    return torch.as_tensor(whitening @ directions / (speeds + RIDGE)).float()

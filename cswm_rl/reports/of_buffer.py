@@ -63,8 +63,8 @@ def report_buffer(page: Page, path: Path) -> None:
     page.heading("Duplicates")
     episodes = {frames.tobytes() for frames in np.split(buffer.frame_hashes, buffer.frame_offsets[1:-1])}
     page.text(
-        f"{summary['distinct_frames']:,} of the {summary['frames']:,} frames are distinct, and {len(episodes):,} of the "
-        f"{len(buffer):,} episodes. Where frames repeat, held-out episodes hold less that is new."
+        f"{summary['distinct_frames']:,} of the {summary['frames']:,} frames are distinct, and "
+        f"{len(episodes):,} of the {len(buffer):,} episodes. Repeats make held-out episodes less new."
     )
     _counts(
         page,

@@ -83,11 +83,12 @@ def report_run(page: Page, run: Path, agents: Sequence[Path]) -> None:
         "Data": ", ".join(source.path.name for source in record.data),
         "Env": record.env or "none",
         "Observations": f"{record.observation}; {recipe.stacking}",
-        "Model": f"{recipe.encoder} encoder, {model.spec.slots} slots of {recipe.embedding_dim}, transition {recipe.transition}, actions {recipe.action_mode}",
+        "Model": f"{recipe.encoder} encoder, {model.spec.slots} slots of {recipe.embedding_dim}",
+        "Transition": f"{recipe.transition}, with actions {recipe.action_mode}",
         "Training": "imported"
         if record.imported
         else f"{recipe.objective} objective, {recipe.steps:,} updates, seed {recipe.seed}",
-        "Shown below": f"{len(episodes):,} {'held-out episodes' if len(held_out) else 'episodes that may have been trained on'}",
+        "Shown below": f"{len(episodes):,} {'held-out' if len(held_out) else 'training'} episodes",
     }
     page.table([["", ""], *map(list, facts.items())])
     page.heading("Slots")

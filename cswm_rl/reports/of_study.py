@@ -6,7 +6,7 @@ from typing import Any
 from cswm_rl.reports.page import Page
 from cswm_rl.studies.results import Results, read_results
 from cswm_rl.studies.statistics import CONFIDENCE, correlation, joint_values, mean
-from cswm_rl.studies.tables import headline_tables, label
+from cswm_rl.studies.tables import Rows, headline_tables, label
 
 LONGEST_LABEL = 28
 
@@ -63,7 +63,7 @@ def _correlations(page: Page, results: Results, metrics: list[str]) -> None:
     related = {metric: r for metric in metrics if metric != chosen and (r := correlation(results, metric)) is not None}
     if not related:
         return
-    table = [
+    table: Rows = [
         ["metric", "value", chosen],
         *([metric, *pair] for metric in related for pair in joint_values(results, metric)),
     ]

@@ -27,9 +27,7 @@ def report(config: ReportConfig) -> Path:
         raise InputError(f"{path} is not a buffer, a run or a study. Give what cswm collect, train or study wrote.")
     out = config.out or (path.with_suffix(".html") if path.is_file() else path / "report.html")
     if out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(
-            f"A report is an HTML file. Give --out a name such as {out / 'report.html' if out.is_dir() else out.with_suffix('.html')}."
-        )
+        raise InputError(f"A report is an HTML file, and {out} is not. Give --out a name that ends in .html.")
     if config.agents and not (path / RECORD).exists():
         raise InputError(f"--agents is for a run's report, and {path} is no run. Leave it out.")
     figures = out.with_name(f"{out.stem}-figures")

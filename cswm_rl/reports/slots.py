@@ -15,7 +15,7 @@ MOST_CANDIDATES = 10_000
 
 
 def attention(page: Page, model: WorldModel, data: Trajectories, episodes: Index) -> None:
-    rows = data.state_rows(episodes[data.steps[episodes].argmax(keepdims=True)])
+    rows = data.state_rows(episodes[[data.steps[episodes].argmax()]])
     pictures = slot_pictures(model, data, rows[max(0, len(rows) - ANIMATED_STEPS) // 2 :][:ANIMATED_STEPS])
     columns = min(TILES_A_ROW, pictures.shape[1])
     filled = np.pad(pictures, [(0, 0), (0, -pictures.shape[1] % columns), (0, 0), (0, 0), (0, 0)], constant_values=255)

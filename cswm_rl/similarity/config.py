@@ -28,9 +28,9 @@ class SimilarityConfig:
     """The whole method, or a baseline: the surrogate classes alone, or triplets drawn from them."""
     encoder: Literal["keypoint", "looks", "small", "medium", "large"] | None = None
     """Default: keypoint for a buffer or a video, where place matters; looks, with warped images, for the others."""
-    rounds: Annotated[int, Meta(ge=1, le=100)] = 6
+    rounds: Annotated[int, Meta(ge=1, le=100)] = 4
     """How many times the classes are formed."""
-    steps: PositiveInt = 3000
+    steps: PositiveInt = 1200
     """Optimiser updates, over all rounds."""
     size: tuple[ImageSide, ImageSide] | None = None
     """Videos and folders: height and width. Default: the first image's, scaled to fit 64."""

@@ -32,7 +32,7 @@ def hog_of(frames: NDArray[np.uint8]) -> Vectors:
 
 def _hog_blocks(data: Trajectories, rows: Index) -> Iterator[Vectors]:
     workers = Parallel(-1 if len(rows) > PARALLEL_IMAGES else 1, return_as="generator")
-    return iter(workers(map(delayed(hog_of), frame_blocks(data, rows))))
+    yield from workers(map(delayed(hog_of), frame_blocks(data, rows)))
 
 
 def hog_features(data: Trajectories, rows: Index) -> Vectors:

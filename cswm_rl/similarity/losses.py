@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from cswm_rl.similarity.surrogates import UNLABELLED
 
 MARGIN = 1.0
-SIGMA_SCALE = 0.5
 TRIPLET_MARGIN = 0.5
 
 
@@ -32,7 +31,7 @@ def poset_loss(samples: Tensor, medoids: Tensor, near: Tensor, present: Tensor) 
     numerator alone it would be a constant.
     """
     distances = _squared_distances(samples, medoids)
-    variance = SIGMA_SCALE**2 * (distances.detach() * near).sum() / near.sum() + 1e-6
+    variance = (distances.detach() * near).sum() / near.sum() + 1e-6
     logits = (-distances / (2 * variance) - MARGIN * near).masked_fill(~present, -torch.inf)
     return (logits.logsumexp(dim=1) - logits.masked_fill(~near, -torch.inf).logsumexp(dim=1)).mean()
 

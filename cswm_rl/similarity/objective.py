@@ -21,7 +21,7 @@ from cswm_rl.similarity.surrogates import UNLABELLED, Classes
 
 log = logging.getLogger(__name__)
 
-POSET_WEIGHT = 1.0
+POSET_WEIGHT = 5.0
 
 
 class SimilarityObjective(Objective):

@@ -12,7 +12,7 @@ from cswm_rl.data.trajectories import Index
 from cswm_rl.similarity.features import Vectors
 
 UNLABELLED = -1
-MOST_CLASSES = 64
+MOST_CLASSES = 32
 SUBSAMPLE, NEIGHBOURHOODS = 4000, 1000  # The quadratic work is done on these many.
 NEIGHBOURHOOD_SHARE = 0.05
 DISTANCE_SCALE = 8.0  # The median distance within neighbourhoods, in s = exp(-distance).

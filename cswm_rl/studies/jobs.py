@@ -56,7 +56,7 @@ def fingerprint(path: Path) -> str:
     if path.is_dir() and not (path / WEIGHTS).exists():
         return _hash({str(file.relative_to(path)): fingerprint(file) for file in visible_files(path)})
     with (path / WEIGHTS if path.is_dir() else path).open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 class JobPlanner:

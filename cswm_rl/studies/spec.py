@@ -104,7 +104,7 @@ def _dotted(table: Table) -> Table:
 
 
 def _place(key: str, spec: Spec, path: Path) -> tuple[str, str]:
-    """The stage and the option that a key means. A bare name is training's, or else that of the one stage that has it."""
+    """The stage and the option that a key means. A bare name is training's, or else the one stage's that has it."""
     stage, _, option = key.replace("-", "_").rpartition(".")
     known = {name: [each.name for each in fields(STAGES[name])] for name in spec.stages}
     if stage and stage not in known:

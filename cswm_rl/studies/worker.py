@@ -5,13 +5,13 @@ import os
 import subprocess
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from filelock import FileLock
 
-import cswm_rl
 from cswm_data.files import replacing
 from cswm_data.schema import from_json, from_plain, to_json
 from cswm_data.workers import ONE_THREAD
@@ -52,7 +52,9 @@ def _perform(job: Job) -> None:
         outdated = (folder / RESULT).exists()
         out = folder / {"collect": BUFFER, "train": RUN, "agent": "agent"}[job.stage]
         options |= {"out": str(out), "overwrite": outdated, "resume": not outdated}
-    result: Any = getattr(cswm_rl, VERBS[job.stage])(from_plain(STAGES[job.stage], options, str(folder / JOB)))
+    result: Any = getattr(import_module("cswm_rl"), VERBS[job.stage])(
+        from_plain(STAGES[job.stage], options, str(folder / JOB))
+    )
     with replacing(folder / RESULT) as temporary:
         stored = {"result": {} if job.stage in PRODUCTS else result, "made_from": job.fingerprints()}
         temporary.write_bytes(msgspec.json.encode(stored))

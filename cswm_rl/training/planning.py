@@ -22,6 +22,7 @@ from cswm_rl.training.sources import split_episodes
 log = logging.getLogger(__name__)
 
 OBSERVATIONS_A_STEP, FEWEST_STEPS, MOST_STEPS = 13, 3000, 8000
+MOST_STEPS_WITH_LOOKS = 6000  # Those steps take half as long again.
 
 
 def _hold_out(data: Trajectories, share: float, out: Path) -> list[DataSource]:
@@ -78,7 +79,8 @@ def _fit_batches(recipe: Recipe, config: TrainConfig, data: Trajectories, episod
         steps = ceil(recipe.epochs * windows / batch_size)
     else:
         distinct = len(np.unique(data.observation_ids[data.state_rows(episodes)]))
-        steps = recipe.steps or min(max(round(distinct // OBSERVATIONS_A_STEP, -2), FEWEST_STEPS), MOST_STEPS)
+        most = MOST_STEPS_WITH_LOOKS if recipe.looks else MOST_STEPS
+        steps = recipe.steps or min(max(round(distinct // OBSERVATIONS_A_STEP, -2), FEWEST_STEPS), most)
     return replace(recipe, window=window, batch_size=batch_size, steps=steps)
 
 

@@ -1,4 +1,4 @@
-"""A step's forward and backward pass as a CUDA graph. Launching its hundreds of small kernels takes longer than they do."""
+"""A step's forward and backward pass as a CUDA graph. Its small kernels take longer to launch than to run."""
 
 from collections.abc import Callable
 

@@ -57,7 +57,8 @@ class ResultFolder:
         if not stored:
             if not is_empty(path):
                 raise InputError(
-                    f"{path} exists and was not written by cswm {self._verb}, so it is left alone. Choose another --out."
+                    f"{path} exists and was not written by cswm {self._verb}, so it is left alone. "
+                    "Choose another --out."
                 )
             return None
         if self._config.overwrite:
