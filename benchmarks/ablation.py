@@ -31,7 +31,9 @@ def main() -> None:
         train = {"steps": STEPS} | options
         groups[name] = [Trial("SpaceInvaders", TUNING_SEED, train=train, constants=constants)]
         if name != "action read-out":  # Moving MNIST has no actions.
-            groups[name].append(Trial("MovingMNIST", TUNING_SEED, train=train, constants=constants, pools=(4000,)))
+            groups[name].append(
+                Trial("MovingMNIST", TUNING_SEED, train=train | {"looks": 0}, constants=constants, pools=(4000,))
+            )
     header(
         "Removed",
         "Space Invaders: 1 step",

@@ -56,6 +56,26 @@ def _run(trial: Trial) -> Scores:
     return dict(json.loads(result.read_text()))
 
 
+def trained(trial: Trial) -> Path:
+    _run(trial)
+    return trial.folder
+
+
+def remembered(name: str, compute: Callable[..., Scores], *arguments: Any) -> Scores:
+    path = buffers.FOLDER / "results" / f"{name}.json"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(compute(*arguments)))
+    return dict(json.loads(path.read_text()))
+
+
+def one_to_a_core(jobs: dict[str, tuple[Any, ...]]) -> dict[str, Scores]:
+    """Each job is a function and its arguments. Two jobs must not need the same missing buffer or run."""
+    with loky.ProcessPoolExecutor(env=ONE_THREAD) as pool:
+        futures = {name: pool.submit(remembered, name, *job) for name, job in jobs.items()}
+        return {name: future.result() for name, future in futures.items()}
+
+
 def run_all(groups: dict[str, list[Trial]]) -> dict[str, list[Scores]]:
     for trial in (trial for trials in groups.values() for trial in trials):
         trial.buffer()

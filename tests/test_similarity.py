@@ -74,7 +74,7 @@ def test_classes_never_mix_groups_that_lie_apart():
     rng = np.random.default_rng(0)
     groups = np.arange(600) % 4
     features = (10 * np.eye(8)[groups] + rng.normal(size=(600, 8))).astype("f")
-    first = surrogates.first_classes(features, rng)
+    first = surrogates.first_classes(features, 32, rng)
     for classes in (first, surrogates.regrouped(features, first)):
         labelled = classes.labels >= 0
         assert 0.3 < labelled.mean() < 1 and (groups[classes.medoids[classes.labels]] == groups)[labelled].all()

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import NStepReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
@@ -28,7 +30,7 @@ class Setup(NamedTuple):
         return self.kind(policy, env, rate, policy_kwargs=self.policy | extractor, **(self.options | options))
 
 
-MLP = {"net_arch": [256, 256], "activation_fn": nn.ReLU}
+MLP = {"net_arch": [128, 128], "activation_fn": nn.ReLU}
 MLP_WITH_MUON = MLP | {"optimizer_class": MuonAndAdam}
 REPLAY: dict[str, Any] = {"buffer_size": 200_000, "learning_starts": 2000, "batch_size": 256, "gamma": 0.98}
 # Given as n_steps, this would make SB3 warn each time that the agent is loaded.
@@ -37,8 +39,8 @@ ON_SLOTS = {
     "ppo": Setup(
         PPO,
         32,
-        1e-3,
-        {"n_steps": 64, "batch_size": 256, "n_epochs": 4, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01},
+        3.5e-3,
+        {"n_steps": 64, "batch_size": 256, "n_epochs": 4, "gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.01},
         MLP_WITH_MUON,
     ),
     "a2c": Setup(A2C, 32, 1e-3, {"n_steps": 8, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01}, MLP),
@@ -57,12 +59,27 @@ NATURE_PPO = Setup(
 """The Atari settings of Schulman et al. (2017)."""
 IN_IMAGINATION = Setup(
     PPO,
-    512,
-    1e-3,
-    {"n_steps": 20, "batch_size": 1024, "n_epochs": 2, "gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.01},
-    MLP_WITH_MUON,
+    256,
+    2.5e-3,
+    {"n_steps": 20, "batch_size": 512, "n_epochs": 2, "gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.01},
+    MLP_WITH_MUON | {"net_arch": [256, 256]},
 )
 TRAINED_ENCODER_RATE = 0.25  # As a share of the rate on fixed slots.
+
+
+class FadingEntropy(BaseCallback):
+    """Lets the entropy bonus fall with the learning rate, so that the finished policy makes few random slips."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self._start = setup.options.get("ent_coef")
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_end(self) -> None:
+        if self._start and isinstance(self.model, OnPolicyAlgorithm):
+            self.model.ent_coef = self._start * max(0, self.model._current_progress_remaining)
 
 
 def choose_setup(name: Algorithm, actions: ActionSpec, on_pixels: bool, nature: bool) -> Setup:

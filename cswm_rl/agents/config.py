@@ -53,7 +53,7 @@ class ImagineConfig:
     """The folder for agent.zip and each round's buffer and run. Default: agents/RUN-imagined."""
     rounds: PositiveInt = 5
     """Rounds of collecting, training and imagining, after a first spell of imagining."""
-    collect_steps: PositiveInt = 20_000
+    collect_steps: PositiveInt = 40_000
     """Real steps in a round."""
     train_steps: PositiveInt = 1500
     """Updates of the world model in a round."""

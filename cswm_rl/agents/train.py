@@ -8,7 +8,7 @@ import loky
 from stable_baselines3.common.logger import configure
 
 from cswm_data.schema import checked
-from cswm_rl.agents.algorithms import choose_setup
+from cswm_rl.agents.algorithms import FadingEntropy, choose_setup
 from cswm_rl.agents.arms import CALIBRATION_ENVS, CALIBRATION_STEPS, Arm
 from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
@@ -54,7 +54,7 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
             envs.seed(hash((config.seed, done)) % 2**30)
             learner.set_logger(configure(str(out / EVENTS), ["tensorboard"]))
             progress = Progress(out, config.steps, done)
-            learner.learn(max(0, config.steps - done), progress, reset_num_timesteps=False)
+            learner.learn(max(0, config.steps - done), [progress, FadingEntropy(setup)], reset_num_timesteps=False)
             learner.logger.close()
         seconds, before = progress.seconds, _steps_before(config, record)
         agent = arm.pixel_agent(setup, learner)

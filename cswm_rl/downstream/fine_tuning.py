@@ -17,7 +17,7 @@ from cswm_rl.training.hardware import has_fast_bfloat16
 from cswm_rl.training.optimiser import WARMUP_SHARE, Optimiser
 
 BATCH, BLOCK = 64, 128
-RATES = (3e-4, 2e-3)
+RATES = (2e-4, 2e-3)
 VALIDATION_SHARE = 0.2
 CHECKS = 10
 AVERAGED_SHARE = 0.05  # Of the steps. An average of recent weights can be stopped at any step without a decay.

@@ -35,7 +35,7 @@ def _restroked(things: Tensor, draws: Tensor) -> Tensor:
 
 
 def shared_information(odds: Tensor) -> Tensor:
-    """The mutual information between the kinds given to two views (Ji et al., 2019), for ``[N, 2, sortings, kinds]``."""
+    """The mutual information between two views' kinds (Ji et al., 2019), for ``[N, 2, sortings, kinds]``."""
     joint = torch.einsum("nsi,nsj->sij", odds[:, 0], odds[:, 1]) / len(odds)
     joint = (joint + joint.mT) / 2 + 1e-6
     alone = joint.sum(dim=2, keepdim=True).log()

@@ -26,17 +26,18 @@ def _clips(page: Page, buffer: Buffer) -> None:
 
 
 def _counts(page: Page, name: str, caption: str, values: NDArray[Any], unit: str) -> None:
-    kinds, counts = np.unique(values, return_counts=True)
-    if len(kinds) > MOST_BARS:
-        counts, edges = np.histogram(values[np.isfinite(values)], MOST_BARS)
-        kinds = (edges[:-1] + edges[1:]) / 2
-    with page.figure(name, caption, [[name, unit], *map(list, zip(kinds.tolist(), counts.tolist(), strict=True))]) as (
-        axes,
-    ):
-        axes.bar(range(len(kinds)), counts)
-        ticks = range(0, len(kinds), 1 + len(kinds) // 10)
-        axes.set_xticks(ticks, [f"{kinds[place]:.4g}" for place in ticks])
-        axes.set(xlabel=name, ylabel=unit, yscale="log" if counts.max() > 30 * counts[counts > 0].min() else "linear")
+    """A bar for each value, or for each bin if there are many."""
+    places, counts = np.unique(values := values[np.isfinite(values)], return_counts=True)
+    if len(places) > MOST_BARS:
+        counts, edges = np.histogram(values, MOST_BARS)
+        places = (edges[:-1] + edges[1:]) / 2
+    width = max(min(np.diff(places), default=1), (places[-1] - places[0]) / (3 * MOST_BARS))
+    table = [[name, unit], *map(list, zip(places.tolist(), counts.tolist(), strict=True))]
+    with page.figure(name, caption, table) as (axes,):
+        axes.bar(places, counts, 0.8 * width, log=counts.max() > 30 * counts[counts > 0].min())
+        axes.set(xlabel=name, ylabel=unit)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1 if len(places) == 1 else 2)
+        axes.yaxis.set_major_formatter("{x:,g}")  # The logarithmic one writes mathematics, which STYLE turns off.
 
 
 def report_buffer(page: Page, path: Path) -> None:

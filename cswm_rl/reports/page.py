@@ -36,8 +36,8 @@ def _png(pixels: NDArray[np.uint8]) -> bytes:
     return content.getvalue()
 
 
-def _zoom(pixels: NDArray[np.uint8]) -> int:
-    return int(min(max(1, SHOWN_WIDTH // pixels.shape[-2]), MOST_ZOOM))
+def _shown_width(pixels: NDArray[np.uint8]) -> int:
+    return int(min(SHOWN_WIDTH, MOST_ZOOM * pixels.shape[1]))
 
 
 class Page:
@@ -57,15 +57,16 @@ class Page:
     def picture(self, name: str, caption: str, pixels: NDArray[np.uint8]) -> None:
         (self._folder / f"{name}.png").write_bytes(png := _png(pixels))
         self._blocks.append(
-            {"kind": "picture", "caption": caption, "source": _embedded(png), "width": _zoom(pixels) * pixels.shape[1]}
+            {"kind": "picture", "caption": caption, "source": _embedded(png), "width": _shown_width(pixels)}
         )
 
     def animation(self, name: str, caption: str, frames: Sequence[NDArray[np.uint8]]) -> None:
-        zoom = _zoom(frames[0])
-        first, *rest = (Image.fromarray(frame.repeat(zoom, axis=0).repeat(zoom, axis=1)) for frame in frames)
+        first, *rest = map(Image.fromarray, frames)
         first.save(self._folder / f"{name}.gif", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0)
         sources = [_embedded(_png(frame)) for frame in frames]
-        self._blocks.append({"kind": "animation", "caption": caption, "sources": sources, "width": first.width})
+        self._blocks.append(
+            {"kind": "animation", "caption": caption, "sources": sources, "width": _shown_width(frames[0])}
+        )
 
     @contextmanager
     def figure(self, name: str, caption: str, data: Rows, panels: int = 1, columns: int = 3) -> Iterator[list[Any]]:

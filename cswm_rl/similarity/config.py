@@ -22,8 +22,11 @@ class SimilarityConfig:
     """In place of --data: a folder of MNIST's IDX files."""
     out: Path | None = None
     """The run's folder. Default: runs/NAME-similarity."""
-    start: str = "hog"
-    """What gives the first similarities: hog, whitened-hog, or a run's folder."""
+    start: str | None = None
+    """What gives the first similarities: hog, whitened-hog, layout, or a run's folder. Default: layout for a buffer
+    or a video, and hog for separate images."""
+    classes: Annotated[int, Meta(ge=2, le=1000)] | None = None
+    """The most surrogate classes. Default: 128 for a buffer or a video, and 32 for separate images."""
     loss: Loss = "poset"
     """The whole method, or a baseline: the surrogate classes alone, or triplets drawn from them."""
     encoder: Literal["keypoint", "looks", "small", "medium", "large"] | None = None

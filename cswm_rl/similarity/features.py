@@ -1,23 +1,26 @@
 """Vectors between which the Euclidean distance is a dissimilarity."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 from skimage.feature import hog
 from sklearn.decomposition import PCA
+from torch.nn import functional as F
 
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
 
 Vectors = NDArray[np.float32]
+Descriptor = Callable[[NDArray[np.uint8]], Vectors]
 
 BLOCK = 1000
 CELLS = 7
-PARALLEL_IMAGES = 5000
-PRINCIPAL_SIZE, WHITENED_SIZE = 128, 32  # Whitening magnifies the later components, which are mostly noise.
+SAMPLE = 5000
+LAYOUT_SIDE, LAYOUT_BLUR = 10, 1.6
 
 
 def frame_blocks(data: Trajectories, rows: Index) -> Iterator[NDArray[np.uint8]]:
@@ -30,23 +33,35 @@ def hog_of(frames: NDArray[np.uint8]) -> Vectors:
     return np.array([hog(frame, pixels_per_cell=cell, cells_per_block=(2, 2), channel_axis=0) for frame in frames], "f")
 
 
-def _hog_blocks(data: Trajectories, rows: Index) -> Iterator[Vectors]:
-    workers = Parallel(-1 if len(rows) > PARALLEL_IMAGES else 1, return_as="generator")
-    yield from workers(map(delayed(hog_of), frame_blocks(data, rows)))
+def layout_of(frames: NDArray[np.uint8]) -> Vectors:
+    """A small, blurred copy. Unlike HOG it keeps colour, and changes gradually as things move."""
+    small = F.adaptive_avg_pool2d(torch.tensor(frames, dtype=torch.float32), LAYOUT_SIDE).numpy()
+    return np.asarray(gaussian_filter(small, LAYOUT_BLUR, mode="constant", axes=(2, 3))).reshape(len(frames), -1)
+
+
+def _blocks(describe: Descriptor, data: Trajectories, rows: Index) -> Iterator[Vectors]:
+    workers = Parallel(-1 if describe is hog_of and len(rows) > SAMPLE else 1, return_as="generator")
+    yield from workers(map(delayed(describe), frame_blocks(data, rows)))
 
 
 def hog_features(data: Trajectories, rows: Index) -> Vectors:
-    return np.concatenate(list(_hog_blocks(data, rows)))
+    return np.concatenate(list(_blocks(hog_of, data, rows)))
 
 
-def principal_hog(data: Trajectories, rows: Index, whiten: bool) -> Vectors:
-    """HOG's leading principal components, which keep its distances in a tenth of the memory."""
-    sample = hog_features(data, rows[:: 1 + len(rows) // PARALLEL_IMAGES])
-    size = min(WHITENED_SIZE if whiten else PRINCIPAL_SIZE, len(sample) // 2, sample.shape[1])
+STARTS = {"hog": (hog_of, 128, False), "whitened-hog": (hog_of, 32, True), "layout": (layout_of, 12, True)}
+"""A descriptor, how many of its principal components are kept, and whether they are whitened.
+
+HOG's leading components keep its distances in a tenth of the memory. Whitening would magnify the later ones' noise.
+"""
+
+
+def starting_features(start: str, data: Trajectories, rows: Index) -> Vectors:
+    describe, size, whiten = STARTS[start]
+    sample = np.concatenate(list(_blocks(describe, data, rows[:: 1 + len(rows) // SAMPLE])))
     with np.errstate(invalid="ignore"):  # Blank images have no variance to share out.
-        axes = PCA(size, svd_solver="randomized", random_state=0).fit(sample)
+        axes = PCA(min(size, len(sample) // 2, sample.shape[1]), svd_solver="randomized", random_state=0).fit(sample)
     spread = np.sqrt(axes.explained_variance_ + 1e-3 * axes.explained_variance_[0] + 1e-12) if whiten else 1
-    return np.concatenate([axes.transform(block) / spread for block in _hog_blocks(data, rows)], dtype=np.float32)
+    return np.concatenate([axes.transform(block) / spread for block in _blocks(describe, data, rows)], dtype=np.float32)
 
 
 def embedded(model: WorldModel, frames: NDArray[np.uint8]) -> Vectors:

@@ -20,7 +20,7 @@ from cswm_envs.errors import InputError
 from cswm_rl.data.split import held_out_episodes
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.similarity.config import SimilarityConfig
-from cswm_rl.similarity.features import Vectors, embeddings, principal_hog
+from cswm_rl.similarity.features import STARTS, Vectors, embeddings, starting_features
 from cswm_rl.similarity.objective import SimilarityObjective
 from cswm_rl.similarity.scores import digit_scores, position_scores
 from cswm_rl.similarity.sources import is_video, write_images
@@ -34,6 +34,8 @@ from cswm_rl.training.train import fit, require_free, require_same_run
 from cswm_rl.training.trainer import Trainer
 
 BATCH, LEARNING_RATE = 128, 4e-3
+FOR_SCENES: dict[str, Any] = {"encoder": "keypoint", "start": "layout", "classes": 128}
+FOR_SEPARATE_IMAGES: dict[str, Any] = {"encoder": "looks", "start": "hog", "classes": 32}
 
 
 def _source(config: SimilarityConfig) -> Path:
@@ -51,18 +53,18 @@ def _source(config: SimilarityConfig) -> Path:
     return source
 
 
-def _starting_features(start: str, data: Trajectories, device: torch.device) -> Callable[[Index], Vectors]:
-    if start in ("hog", "whitened-hog"):
-        return partial(principal_hog, data, whiten=start != "hog")
+def _first_features(start: str, data: Trajectories, device: torch.device) -> Callable[[Index], Vectors]:
+    if start in STARTS:
+        return partial(starting_features, start, data)
     if not Path(start).is_dir():
-        raise InputError(f"--start must be hog, whitened-hog or a run's folder, not {start}.")
+        raise InputError(f"--start must be {', '.join(STARTS)} or a run's folder, not {start}.")
     if (shape := run_folder.read_record(start).observation.frame_shape) != data.frames.shape[1:]:
         raise InputError(f"{start} takes frames of {shape}, and these are {data.frames.shape[1:]}. Use --start hog.")
     return partial(embeddings, run_folder.load(start, device), data)
 
 
-def _recipe(config: SimilarityConfig, scenes: bool, images: int) -> Recipe:
-    encoder = config.encoder or ("keypoint" if scenes else "looks")
+def _recipe(config: SimilarityConfig, images: int) -> Recipe:
+    encoder = config.encoder or "looks"
     return replace(
         PRESETS["default"],
         **ENCODER_ALONE,
@@ -76,15 +78,15 @@ def _recipe(config: SimilarityConfig, scenes: bool, images: int) -> Recipe:
         seed=config.seed,
         augment=("warp",) if encoder == "looks" else (),
         augment_per="frame",
-        similarity={"start": config.start, "loss": config.loss, "rounds": config.rounds},
+        similarity={"start": config.start, "loss": config.loss, "rounds": config.rounds, "classes": config.classes},
     )
 
 
-def _plan(config: SimilarityConfig, source: Path, buffer: Buffer, out: Path) -> tuple[RunRecord, Trajectories]:
+def _plan(config: SimilarityConfig, buffer: Buffer, out: Path) -> tuple[RunRecord, Trajectories]:
     default = replace(PRESETS["default"], stack=1)
     data = Trajectories([buffer], default.stacking)
     sources = [DataSource.of(buffer, out, held_out_episodes(np.diff(buffer.step_offsets), default.holdout))]
-    recipe = _recipe(config, source.is_file(), len(data.state_rows(split_episodes([buffer], sources)[0])))
+    recipe = _recipe(config, len(data.state_rows(split_episodes([buffer], sources)[0])))
     versions = {library: version(library) for library in ("cswm-rl", "torch", "numpy", "scikit-learn", "scikit-image")}
     info = buffer.info
     return RunRecord(
@@ -96,6 +98,8 @@ def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
     """Trains an encoder, and returns what ``cswm similarity --json`` prints."""
     config = checked(config)
     source, device = _source(config), pick_device(config.device)
+    usual = FOR_SCENES if source.is_file() else FOR_SEPARATE_IMAGES
+    config = replace(config, **{name: getattr(config, name) or value for name, value in usual.items()})
     out = config.out or Path("runs", f"{source.resolve().stem if config.data else 'mnist'}-similarity")
     stored = run_folder.read_record(out) if config.resume and run_folder.is_run(out) else None
     if not stored:
@@ -103,8 +107,8 @@ def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
     with sole_writer(out, out):
         names = None if h5py.is_hdf5(source) else write_images(config, out / f"{IMAGES}{TEMPORARY}")
         buffer = Buffer(out / f"{IMAGES}{TEMPORARY}" if names else source)
-        record, data = _plan(config, source, buffer, out)
-        starting_features = _starting_features(config.start, data, device)
+        record, data = _plan(config, buffer, out)
+        first_features = _first_features(str(config.start), data, device)
         if names:
             record = replace(
                 record, data=[replace(record.data[0], path=(out / IMAGES).resolve(), from_run=Path(IMAGES))]
@@ -121,7 +125,7 @@ def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
                 temporary.write_text(json.dumps(names), encoding="utf-8")
         training, held_out = split_episodes(data.buffers, record.data)
         if not (out / WEIGHTS).exists():
-            objective = partial(SimilarityObjective, config=config, starting_features=starting_features)
+            objective = partial(SimilarityObjective, config=config, starting_features=first_features)
             trainer = Trainer(record, data, training, device, objective)
 
             def write_classes() -> None:

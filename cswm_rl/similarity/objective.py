@@ -35,7 +35,7 @@ class SimilarityObjective(Objective):
     def __init__(self, task: Task, config: SimilarityConfig, starting_features: Callable[[Index], Vectors]) -> None:
         super().__init__(task)
         self._data, self._rows, self._config, self._starting_features = task.data, task.rows, config, starting_features
-        rows, most = len(task.data.frame_ids), surrogates.MOST_CLASSES
+        rows, most = len(task.data.frame_ids), config.classes or 0
         self._round_starts = {config.steps * number // config.rounds for number in range(config.rounds)}
         self.register_buffer("labels", torch.full((rows,), UNLABELLED))
         self.register_buffer("near", torch.zeros(rows, surrogates.NEAR_MEDOIDS, dtype=torch.long))
@@ -56,7 +56,7 @@ class SimilarityObjective(Objective):
             self.classifier.detach()[: len(centres)] = length * F.normalize(centres).to(length)
         else:
             classes = surrogates.first_classes(
-                self._starting_features(self._rows), np.random.default_rng(self._config.seed)
+                self._starting_features(self._rows), len(self.present), np.random.default_rng(self._config.seed)
             )
         log.debug(
             "%d classes hold %.0f%% of the images.", len(classes.medoids), 100 * (classes.labels != UNLABELLED).mean()

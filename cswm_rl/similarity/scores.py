@@ -13,6 +13,7 @@ from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.similarity.features import Vectors, embedded, embeddings, hog_features, hog_of
+from cswm_rl.training.calibration import untrained_model
 
 ANCHORS_A_BLOCK = 500
 MOST_QUERIES, MOST_GALLERY = 2000, 10_000
@@ -38,13 +39,6 @@ def retrieval_auc(features: Vectors, labels: NDArray[Any]) -> float:
 def digit_scores(model: WorldModel, folder: Path | None, name: str) -> dict[str, Any]:
     images, labels = load_digits(folder, "test")
     frames = images[:, None]
-    if frames.shape[2:] != model.spec.observation_shape[1:]:
-        frames = (
-            torch.nn.functional.adaptive_avg_pool2d(torch.tensor(frames).float(), model.spec.observation_shape[1:])
-            .round()
-            .byte()
-            .numpy()
-        )
     return {"auc": {"hog": retrieval_auc(hog_of(frames), labels), name: retrieval_auc(embedded(model, frames), labels)}}
 
 
@@ -65,9 +59,13 @@ def position_scores(
     )
     if not len(gallery) or not len(queries):
         return {}
+    untrained = untrained_model(model.spec, 0, torch.from_numpy(data.frames[gallery[:MOST_QUERIES]]))
     neighbours = {
         "hog": pairwise_distances_argmin(hog_features(data, queries), hog_features(data, gallery)),
         name: pairwise_distances_argmin(embeddings(model, data, queries), embeddings(model, data, gallery)),
+        "untrained": pairwise_distances_argmin(
+            embeddings(untrained, data, queries), embeddings(untrained, data, gallery)
+        ),
         "best": pairwise_distances_argmin(truth[queries], truth[gallery], metric="manhattan"),
         "random": rng.randint(len(gallery), size=len(queries)),
     }

@@ -12,9 +12,9 @@ from cswm_rl.data.trajectories import Index
 from cswm_rl.similarity.features import Vectors
 
 UNLABELLED = -1
-MOST_CLASSES = 32
 SUBSAMPLE, NEIGHBOURHOODS = 4000, 1000  # The quadratic work is done on these many.
-NEIGHBOURHOOD_SHARE = 0.05
+LARGEST_NEIGHBOURHOOD = 0.05
+COVERAGE = 1.6  # With many classes, a neighbourhood is this many times a class's equal share.
 DISTANCE_SCALE = 8.0  # The median distance within neighbourhoods, in s = exp(-distance).
 LEAST_MERGED_SIMILARITY = 0.5
 LEAST_CLASS_SHARE = 0.1  # Of the mean size.
@@ -31,7 +31,7 @@ class Classes:
     """``[N, Z]``: the classes of each image's nearest medoids."""
 
 
-def _merged(members: Vectors, similarity: Vectors) -> list[Vectors]:
+def _merged(members: Vectors, similarity: Vectors, most: int) -> list[Vectors]:
     """Merges ``[M, N]`` neighbourhoods, the most overlapping first, until a class would be half as tight as its parts.
 
     A class is given as the share of its neighbourhoods that hold each image.
@@ -52,21 +52,24 @@ def _merged(members: Vectors, similarity: Vectors) -> list[Vectors]:
             if inner(held) >= LEAST_MERGED_SIMILARITY * tightness / count:
                 open_classes = {key: value for key, value in open_classes.items() if key not in pair}
                 open_classes[number] = (held, count, tightness)
-    largest = sorted(open_classes.values(), key=lambda each: -each[1])[:MOST_CLASSES]
+    largest = sorted(open_classes.values(), key=lambda each: -each[1])[:most]
     return [held / count for held, count, _ in largest]
 
 
-def first_classes(features: Vectors, rng: np.random.Generator) -> Classes:
+def first_classes(features: Vectors, most: int, rng: np.random.Generator) -> Classes:
     """From neighbourhoods in a subsample. Every image takes the label of its nearest there."""
     sample = features[rng.permutation(len(features))[:SUBSAMPLE]]
-    distances, size = euclidean_distances(sample), max(2, round(NEIGHBOURHOOD_SHARE * len(sample)))
+    distances, size = (
+        euclidean_distances(sample),
+        max(2, round(min(LARGEST_NEIGHBOURHOOD, COVERAGE / most) * len(sample))),
+    )
     nearest = distances[:NEIGHBOURHOODS].argpartition(size, axis=1)[:, :size]
     members = np.zeros((len(nearest), len(sample)), np.float32)
     np.put_along_axis(members, nearest, 1, axis=1)
     typical = np.median(np.take_along_axis(distances[: len(nearest)], nearest, axis=1)) + 1e-6
     similarity = np.exp(distances * np.float32(-DISTANCE_SCALE / typical), out=distances)
     np.fill_diagonal(similarity, 0)
-    shares = np.array(_merged(members, similarity))
+    shares = np.array(_merged(members, similarity, most))
     labels = np.where(shares.max(axis=0) >= 0.5, shares.argmax(axis=0), UNLABELLED)
     return _with_medoids(features, labels[pairwise_distances_argmin(features, sample)])
 

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
 
-DIMMED, HIGHLIGHT = 0.55, (255, 190, 0)
+DIMMED, HIGHLIGHT = 0.35, (0, 70, 130)
 
 
 def as_rgb(frames: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -29,5 +29,5 @@ def slot_pictures(model: WorldModel, data: Trajectories, rows: Index) -> NDArray
         maps = model.encoder.attention(torch.from_numpy(data.observations(rows)).to(next(model.parameters()).device))
     maps = F.interpolate(maps.cpu(), frames.shape[2:4], mode="bilinear")
     heat = (maps / maps.amax(dim=(2, 3), keepdim=True).clamp(min=1e-12)).numpy()[..., None]
-    lit = DIMMED * frames + (1 - DIMMED) * heat * HIGHLIGHT
+    lit = (frames * (DIMMED + (1 - DIMMED) * heat) + heat * HIGHLIGHT).clip(max=255)
     return np.concatenate([frames, lit.astype(np.uint8)], axis=1)
