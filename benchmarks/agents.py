@@ -16,8 +16,8 @@ from cswm_rl.reports.page import Page
 
 FOLDER = buffers.FOLDER / "agents"
 WINNING = 18
-SLOW_ARMS = {"finetune": 80_000, "scratch": 80_000, "nature": 120_000}
-"""The steps that each takes in about the time of the frozen arm's whole training."""
+SLOW_ARMS = {"finetune": 60_000, "scratch": 60_000, "nature": 80_000}
+"""The steps that each takes in about the time that the frozen arm needs to win."""
 
 
 def _agent(name: str, trial: Trial, options: dict[str, Any]) -> Scores:

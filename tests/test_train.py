@@ -29,7 +29,7 @@ def weights(run):
         {"preset": "paper"},
         {"preset": "paper", "encoder": "small", "action_mode": "factored", "num_objects": 2},
         {"preset": "paper", "encoder": "large", "objective": "rollout", "window": 3, "num_objects": 1},
-        {"objective": "nt-xent", "augment": ("crop", "colour", "blur", "shift", "warp")},
+        {"objective": "nt-xent", "batch_size": 64, "augment": ("crop", "colour", "blur", "shift", "warp")},
         {"objective": "autoencoder", "encoder": "looks"},
         {"objective": "vae"},
         *({"encoder": "small", "slot_attention": place} for place in ("maps", "slots", "features")),

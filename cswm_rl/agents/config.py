@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from cswm_data.ranges import PositiveInt, Seed, Share
+from cswm_data.ranges import Count, PositiveInt, Seed, Share
 
 Algorithm = Literal["ppo", "a2c", "dqn", "sac"]
 Features = Literal["frozen", "finetune", "untrained", "scratch", "nature"]
@@ -27,6 +27,9 @@ class AgentConfig:
     """Give the policy the slots in a row, or pooled so that their order is lost."""
     steps: PositiveInt = 700_000
     """Steps in the env, rounded up to a whole rollout. The learning rate falls to zero over them."""
+    imagined_steps: Count | None = None
+    """Steps in the world model before the real ones, for frozen PPO. Default: 1,000,000 if --steps is 200,000 or
+    more and the run predicts from actions, and else none."""
     seed: Seed = 0
     """Seeds the agent and its envs."""
     sticky: Share | None = None
@@ -53,7 +56,7 @@ class ImagineConfig:
     """The folder for agent.zip and each round's buffer and run. Default: agents/RUN-imagined."""
     rounds: PositiveInt = 5
     """Rounds of collecting, training and imagining, after a first spell of imagining."""
-    collect_steps: PositiveInt = 40_000
+    collect_steps: PositiveInt = 48_000
     """Real steps in a round."""
     train_steps: PositiveInt = 1500
     """Updates of the world model in a round."""
@@ -63,7 +66,7 @@ class ImagineConfig:
     """The share of random actions when collecting."""
     seed: Seed = 0
     """Seeds every stage."""
-    episodes: PositiveInt = 20
+    episodes: PositiveInt = 10
     """Episodes of the final score."""
     workers: PositiveInt | None = None
     """Processes that step envs. Default: one per core."""

@@ -59,15 +59,15 @@ def _train(
     start: Classifier, data: Labelled, rate: float, most_steps: int, seed: int
 ) -> Iterator[tuple[int, Classifier]]:
     """Yields the averaged weights, ``CHECKS`` times."""
-    network, generator = copy.deepcopy(start).train(), torch.Generator().manual_seed(seed)
+    network, generator = copy.deepcopy(start).train(), torch.Generator(device := data.labels.device).manual_seed(seed)
     decay = 1 - 1 / max(1, AVERAGED_SHARE * most_steps)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True).eval()
     assert isinstance(average.module, Classifier)
     optimiser, warped = Optimiser(network, "muon", rate), round(WARPED_SHARE * BATCH)
     for step in range(1, most_steps + 1):
-        batch = data[torch.randint(len(data), (BATCH,), generator=generator)]
-        images, draws = batch.images.float(), torch.rand(warped, WARP_DRAWS, generator=generator)
-        images[:warped] = warp(images[:warped], draws.to(images.device))
+        batch = data[torch.randint(len(data), (BATCH,), generator=generator, device=device)]
+        images, draws = batch.images.float(), torch.rand(warped, WARP_DRAWS, generator=generator, device=device)
+        images[:warped] = warp(images[:warped], draws)
         logits = network(as_observations(images, network.model.spec.observation_shape, generator))
         network.zero_grad()
         F.cross_entropy(logits, batch.labels, label_smoothing=SMOOTHING).backward()

@@ -44,7 +44,8 @@ def as_observations(images: Tensor, shape: tuple[int, int, int], generator: torc
     """Each image at a uniformly random place on a black frame, which fills every frame of the stack."""
     (count, channels, height, width), device = images.shape, images.device
     top, left = (
-        torch.randint(room + 1, (count, 1), generator=generator).to(device) + torch.arange(side, device=device)
+        torch.randint(room + 1, (count, 1), generator=generator, device=generator.device).to(device)
+        + torch.arange(side, device=device)
         for room, side in ((shape[1] - height, height), (shape[2] - width, width))
     )
     canvas = images.new_zeros(count, *shape[1:], channels)

@@ -17,8 +17,8 @@ from cswm_rl.training.run_folder import load, read_record, seeded
 from cswm_rl.training.sources import training_data
 
 WIDTH, BATCH, LEARNING_RATE = 128, 512, 5e-3
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 15, 200, 1500
-SLOT_NOISE = 0.1  # Of the slots' spread. The heads will be asked about predictions, which are not exact.
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 5, 200, 2500
+PREDICTED_STEPS, PREDICTED_SHARE, MOST_WINDOWS, BLOCK_WINDOWS = 20, 2, 20_000, 512
 
 
 class Heads(nn.Module):
@@ -50,16 +50,36 @@ class Simulator:
 
 
 def _fit(heads: Heads, slots: Tensor, actions: Tensor, rewards: Tensor, endings: Tensor) -> None:
-    optimiser, spread = Optimiser(heads, "muon", LEARNING_RATE), slots.std(dim=0, correction=0)
+    optimiser = Optimiser(heads, "muon", LEARNING_RATE)
     steps = min(max(EPOCHS * len(slots) // BATCH, FEWEST_STEPS), MOST_STEPS)
     for step in range(steps):
         chosen = torch.randint(len(slots), (BATCH,))
-        reward, ending = heads(slots[chosen] + SLOT_NOISE * spread * torch.randn(BATCH, *spread.shape), actions[chosen])
+        reward, ending = heads(slots[chosen], actions[chosen])
         reward_loss = F.mse_loss(reward, rewards[chosen]) / (heads.reward_spread**2 or 1)
         heads.zero_grad()
         (reward_loss + F.binary_cross_entropy_with_logits(ending, endings[chosen])).backward()
         optimiser.clip()
         optimiser.step((step + 0.5) / steps)
+
+
+def _predicted(model: WorldModel, data: Trajectories, slots: EncodedStates, episodes: Index) -> tuple[Index, Tensor]:
+    """Rows, and the slots that open-loop rollouts predict there.
+
+    The heads will be asked about such slots, and a head that has seen only true ones misreads their blur.
+    """
+    assert data.actions is not None
+    steps = min(PREDICTED_STEPS, int(np.median(data.steps[episodes])) - 1)
+    if steps < 1:
+        return episodes[:0], slots[episodes[:0]]
+    starts = np.random.RandomState(0).permutation(data.window_starts(episodes, steps + 1))
+    starts = starts[: min(MOST_WINDOWS, 1 + PREDICTED_SHARE * data.steps[episodes].sum() // steps)]
+    paths = [
+        model.rollout(
+            slots[data.history_rows(block, model.spec.memory)], data.actions[block[:, None] + np.arange(steps)]
+        )
+        for block in np.array_split(starts, 1 + len(starts) // BLOCK_WINDOWS)
+    ]
+    return (starts[:, None] + 1 + np.arange(steps)).ravel(), torch.cat(paths).flatten(0, 1)
 
 
 def require_actions(run: str | Path) -> None:
@@ -81,9 +101,11 @@ def load_simulator(run: str | Path) -> Simulator:
     actions = model.action_vectors(torch.from_numpy(data.actions))
     rewards, endings = (torch.from_numpy(data.by_row(name)).float() for name in ("rewards", "terminated"))
     rewards = rewards.sign() if record.env and record.env.atari else rewards
+    later, predictions = _predicted(model, data, slots, training)
+    rows = np.concatenate([starts, later])
     with seeded(record.recipe.seed), torch.enable_grad():
         heads = Heads(model.spec.features + actions.shape[1], rewards[starts])
-        _fit(heads, slots[starts], actions[starts], rewards[starts], endings[starts])
+        _fit(heads, torch.cat([slots[starts], predictions]), actions[rows], rewards[rows], endings[rows])
     heads.requires_grad_(False)
     r2 = None
     if len(tests) > 1 and rewards[tests].var() > 0:
