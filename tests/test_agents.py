@@ -58,13 +58,6 @@ def test_each_arm_has_the_encoder_that_it_names(dot_run, tmp_path, features, sam
     assert (torch.equal(ours, theirs), torch.allclose(ours, theirs, atol=0.05)) == (same, near)
 
 
-def test_practice_in_imagination_gives_a_head_start(dot_run, tmp_path):
-    train(dot_run, tmp_path / "cold")
-    train(dot_run, tmp_path / "warm", imagined_steps=30_000)
-    cold, warm = (np.mean(progress.read_returns(tmp_path / name), axis=0)[2] for name in ("cold", "warm"))
-    assert warm > 1.2 * cold
-
-
 def test_the_nature_arm_plays_pong(pong_run, tmp_path):
     result = train(pong_run, tmp_path, features="nature", sticky=0.25)
     assert type(PPO.load(result["agent"]).policy.features_extractor).__name__ == "NatureCNN"

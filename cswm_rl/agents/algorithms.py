@@ -62,7 +62,7 @@ IN_IMAGINATION = Setup(
     256,
     2.5e-3,
     {"n_steps": 20, "batch_size": 512, "n_epochs": 2, "gamma": 0.98, "gae_lambda": 0.95, "ent_coef": 0.01},
-    MLP_WITH_MUON,
+    MLP_WITH_MUON | {"net_arch": [256, 256]},
 )
 TRAINED_ENCODER_RATE = 0.25  # As a share of the rate on fixed slots.
 

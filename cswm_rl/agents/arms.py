@@ -39,7 +39,7 @@ class Arm:
     """An agent with a fixed encoder learns on slots, and is given its encoder when it is saved."""
 
     def __init__(self, run: Path, features: Features, readout: Readout, seed: int) -> None:
-        self.run, self._features, self._readout = run, features, readout
+        self._run, self._features, self._readout = run, features, readout
         self.on_pixels = features not in ("frozen", "untrained")
         self._model = _untrained(run, seed) if features in ("untrained", "scratch") else load(run)
         height, width = self._model.spec.observation_shape[1:]
@@ -51,7 +51,7 @@ class Arm:
 
     def watch(self, envs: VecEnv, device: torch.device) -> VecEnv:
         """The envs as the learner sees them."""
-        return envs if self.on_pixels else VecSlots(envs, self.run, model=self._model, device=device)
+        return envs if self.on_pixels else VecSlots(envs, self._run, model=self._model, device=device)
 
     def learner(self, setup: Setup, envs: VecEnv, **options: Any) -> BaseAlgorithm:
         if self.on_pixels:
@@ -66,7 +66,7 @@ class Arm:
         """The same policy, for the observations of ``make_env``."""
         if self.on_pixels:
             return learner
-        envs = make_env(self.run)
+        envs = make_env(self._run)
         small_replay = {"buffer_size": setup.envs * 1000} if "buffer_size" in setup.options else {}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # That one env cannot fill a batch.
             agent = setup.build("CnnPolicy", envs, self._pixel_extractor(), device="cpu", **small_replay)
@@ -84,4 +84,4 @@ class Arm:
     def _pixel_extractor(self) -> dict[str, Any]:
         if self._features == "nature":
             return {}
-        return policy_kwargs(self.run, not self.on_pixels, readout=self._readout, model=self._model)
+        return policy_kwargs(self._run, not self.on_pixels, readout=self._readout, model=self._model)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from cswm_data.ranges import Count, PositiveInt, Seed, Share
+from cswm_data.ranges import PositiveInt, Seed, Share
 
 Algorithm = Literal["ppo", "a2c", "dqn", "sac"]
 Features = Literal["frozen", "finetune", "untrained", "scratch", "nature"]
@@ -27,9 +27,6 @@ class AgentConfig:
     """Give the policy the slots in a row, or pooled so that their order is lost."""
     steps: PositiveInt = 700_000
     """Steps in the env, rounded up to a whole rollout. The learning rate falls to zero over them."""
-    imagined_steps: Count | None = None
-    """Steps in the world model before the real ones, for frozen PPO. Default: 1,000,000 if --steps is 200,000 or
-    more and the run predicts from actions, and else none."""
     seed: Seed = 0
     """Seeds the agent and its envs."""
     sticky: Share | None = None

@@ -9,6 +9,7 @@ from typing import Any, cast
 import loky
 from stable_baselines3 import PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import configure
 
 from cswm_data.buffer import Buffer
 from cswm_data.config import CollectConfig
@@ -18,8 +19,9 @@ from cswm_rl.agents.algorithms import IN_IMAGINATION
 from cswm_rl.agents.arms import Arm
 from cswm_rl.agents.collecting import collect
 from cswm_rl.agents.config import ImagineConfig
-from cswm_rl.agents.imagining import learn_in_imagination
+from cswm_rl.agents.progress import StepBar
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
+from cswm_rl.sb3 import ImaginedEnv
 from cswm_rl.sb3.envs import playable_record
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.config import ObjectiveName, TrainConfig
@@ -41,8 +43,13 @@ def _imagine(config: ImagineConfig, run: Path, folder: Path, earlier: BaseAlgori
     """Trains the earlier learner on in the run's imagination, and leaves it and its agent in ``folder``."""
     if (folder / LEARNER).exists():
         return PPO.load(folder / LEARNER, device="cpu")
-    arm = Arm(run, "frozen", "flat", seed)
-    learner = learn_in_imagination(arm, config.imagined_steps, seed, folder / EVENTS, earlier)
+    arm, envs = Arm(run, "frozen", "flat", seed), ImaginedEnv(run, IN_IMAGINATION.envs)
+    learner = arm.learner(IN_IMAGINATION, envs, seed=seed, device="cpu")
+    if earlier:
+        learner.policy.load_state_dict(earlier.policy.state_dict())
+    learner.set_logger(configure(str(folder / EVENTS), ["tensorboard"]))
+    learner.learn(config.imagined_steps, StepBar(config.imagined_steps, "Imagining"))
+    learner.logger.close()
     for name, agent in ((AGENT, arm.pixel_agent(IN_IMAGINATION, learner)), (LEARNER, learner)):
         with replacing(folder / name) as temporary:
             agent.save(temporary)
@@ -103,7 +110,8 @@ def imagine(config: ImagineConfig) -> dict[str, Any]:
                         resume=True,
                     )
                 )
-            learner = _imagine(config, run, here, learner, seed)
+            with warm_allocator():
+                learner = _imagine(config, run, here, learner, seed)
         agent, workers = PPO.load(here / AGENT, device="cpu"), config.workers or loky.cpu_count()
         with warm_allocator(), torch_threads(1):
             scores = save_and_score(agent, run, out, config.episodes, config.seed, None, workers)

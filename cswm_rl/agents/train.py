@@ -1,6 +1,5 @@
 """The ``agent`` verb."""
 
-import logging
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,9 @@ import loky
 from stable_baselines3.common.logger import configure
 
 from cswm_data.schema import checked
-from cswm_envs.errors import InputError
 from cswm_rl.agents.algorithms import FadingEntropy, choose_setup
 from cswm_rl.agents.arms import CALIBRATION_ENVS, CALIBRATION_STEPS, Arm
 from cswm_rl.agents.config import AgentConfig
-from cswm_rl.agents.imagining import learn_in_imagination
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
 from cswm_rl.agents.signals import AtariSignals
@@ -22,11 +19,6 @@ from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.hardware import pick_device, torch_threads
 from cswm_rl.training.result_folder import ResultFolder
 from cswm_rl.training.run_folder import EVENTS, RunRecord
-from cswm_rl.training.sources import find_buffers
-
-log = logging.getLogger(__name__)
-
-IMAGINED_STEPS, STEPS_WORTH_IMAGINING = 1_000_000, 200_000
 
 
 def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
@@ -36,42 +28,21 @@ def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
     return 0 if config.features == "nature" else CALIBRATION_ENVS * CALIBRATION_STEPS
 
 
-def _imagined_steps(config: AgentConfig, record: RunRecord) -> int:
-    able = (config.algo, config.features) == ("ppo", "frozen") and record.recipe.action_mode != "ignored"
-    if config.imagined_steps and not able:
-        raise InputError("--imagined-steps is for PPO on the frozen slots of a run that predicts from actions.")
-    if config.imagined_steps is not None or not able or config.steps < STEPS_WORTH_IMAGINING:
-        return config.imagined_steps or 0
-    try:
-        find_buffers(config.run, record)
-    except InputError:
-        log.info("The buffers of %s are gone, so the agent cannot practise in imagination first.", config.run)
-        return 0
-    return IMAGINED_STEPS
-
-
 def train_agent(config: AgentConfig) -> dict[str, Any]:
     """Trains and scores an agent, and returns what ``cswm agent --json`` prints."""
     config = checked(config)
     record, workers = playable_record(config.run), config.workers or loky.cpu_count()
     out = config.out or Path("agents", f"{config.run.resolve().name}-{config.algo}-{config.features}")
     folder = ResultFolder(out, "agent", config, (AGENT, FILM, CHECKPOINT, RETURNS, EVENTS))
-    imagined_steps = _imagined_steps(config, record)
     arm = Arm(config.run, config.features, config.readout, config.seed)
     setup = choose_setup(config.algo, record.actions, arm.on_pixels, config.features == "nature")
     device = pick_device("cpu" if config.device == "auto" and not arm.on_pixels else config.device)
 
     # Idle threads spin, and on slots there is too little work to repay the cores that they take from the envs.
-    with folder.claimed(), torch_threads(None if arm.on_pixels else 1):
+    with folder.claimed(), warm_allocator(), torch_threads(None if arm.on_pixels else 1):
         if folder.result:
             return folder.result
-        practised = None
-        if imagined_steps and not (out / CHECKPOINT).exists():
-            practised = learn_in_imagination(arm, imagined_steps, config.seed, out / EVENTS / "imagined", None)
-        with (
-            warm_allocator(),
-            closing(make_env(config.run, setup.envs, sticky=config.sticky, workers=workers)) as pixels,
-        ):
+        with closing(make_env(config.run, setup.envs, sticky=config.sticky, workers=workers)) as pixels:
             envs = arm.watch(AtariSignals(pixels) if record.env and record.env.atari else pixels, device)
             if (out / CHECKPOINT).exists():
                 learner = setup.kind.load(out / CHECKPOINT, envs, device)
@@ -79,8 +50,6 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
                     learner.learning_starts = learner.num_timesteps + setup.options["learning_starts"]
             else:
                 learner = arm.learner(setup, envs, seed=config.seed, device=device, stats_window_size=RECENT_EPISODES)
-            if practised:
-                learner.policy.load_state_dict(practised.policy.state_dict())
             done = learner.num_timesteps
             # SB3 seeds env i with seed + i, so agents of neighbouring seeds would otherwise share their envs.
             envs.seed(hash((config.seed, done)) % 2**30)
@@ -92,12 +61,7 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
         agent = arm.pixel_agent(setup, learner)
         folder.finish(
             save_and_score(agent, config.run, out, config.episodes, config.seed, config.sticky, workers)
-            | {
-                "steps": learner.num_timesteps,
-                "steps_before": before,
-                "imagined_steps": imagined_steps,
-                "seconds": seconds,
-            }
+            | {"steps": learner.num_timesteps, "steps_before": before, "seconds": seconds}
         )
         (out / CHECKPOINT).unlink()
     return folder.result
