@@ -40,7 +40,7 @@ PONGS = GROUPS[PONG]
 AGENTS = {
     **{f"{arm}-{trial.seed}": (trial, {"features": arm}) for trial in PONGS for arm in ("frozen", "untrained")},
     **{f"{arm}-1": (PONGS[0], {"features": arm, "steps": steps}) for arm, steps in SLOW_ARMS.items()},
-    "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 1_948_000}),
+    "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 948_000}),
     "invaders-1": (GROUPS[INVADERS][0], {"steps": 948_000}),
 }
 JOBS: dict[str, tuple[Any, ...]] = {

@@ -25,8 +25,18 @@ def _transfer(seed: int) -> Scores:
 
 
 LEARNED = {
-    **{f"digits-{loss}-{seed}": (seed, loss, None) for seed in SEEDS for loss in LOSSES},
-    **{f"{env}-poset-{seed}": (seed, "poset", env) for seed in SEEDS for env in ENVS},
+    **{
+        f"digits-{loss}-{seed}": (seed, loss, None)
+        for seed in SEEDS
+        for loss in LOSSES
+        if loss != "triplet" or seed == SEEDS[0]
+    },
+    **{
+        f"{env}-poset-{seed}": (seed, "poset", env)
+        for seed in SEEDS
+        for env in ENVS
+        if env == ENVS[0] or seed == SEEDS[0]
+    },
 }
 JOBS: dict[str, tuple[Any, ...]] = {name: (_learn, name, *job) for name, job in LEARNED.items()}
 TRANSFERS: dict[str, tuple[Any, ...]] = {f"digits-transfer-{seed}": (_transfer, seed) for seed in SEEDS}
@@ -37,15 +47,13 @@ def main() -> None:
     header("MNIST", "AUC", "By seed")
     row("HOG", f"{results['digits-poset-1']['auc']['hog']:.3f}", "")
     for loss in LOSSES:
-        areas = [results[f"digits-{loss}-{seed}"]["auc"][loss] for seed in SEEDS]
+        areas = [result["auc"][loss] for name, result in results.items() if name.startswith(f"digits-{loss}")]
         row(loss, spread(areas, 3), ", ".join(f"{area:.3f}" for area in areas))
     print()
     header("Position error", *(methods := results["Pong-poset-1"]["position_error"]))
     for env in ENVS:
-        row(
-            env,
-            *(spread((results[f"{env}-poset-{seed}"]["position_error"][key] for seed in SEEDS), 2) for key in methods),
-        )
+        errors = [result["position_error"] for name, result in results.items() if name.startswith(env)]
+        row(env, *(spread((each[key] for each in errors), 2) for key in methods))
     print()
     header("100 labels", *(keys := ("finetune", "scratch", "linear", "linear_untrained")))
     runs = one_to_a_core(TRANSFERS).values()

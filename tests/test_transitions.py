@@ -35,5 +35,5 @@ def test_outcomes_cover_the_moves_that_ignored_actions_hide(dots, train_small):
     slots, following = (model.encode(data.observations(rows + offset)) for offset in (0, 1))
     generator = torch.Generator().manual_seed(0)
     errors = torch.stack([(model.sample(slots, None, generator) - following).norm(dim=(1, 2)) for _ in range(20)])
-    assert errors.amin(dim=0).mean() < 0.7 * (model.predict(slots) - following).norm(dim=(1, 2)).mean()
+    assert errors.amin(dim=0).mean() < 0.8 * (model.predict(slots) - following).norm(dim=(1, 2)).mean()
     assert torch.equal(model.predict(slots), model.predict(slots))

@@ -53,6 +53,14 @@ ON_SLOTS = {
     ),
     "sac": Setup(SAC, 8, 1e-3, REPLAY, MLP),
 }
+PPO_WITH_LIVES = Setup(
+    PPO,
+    32,
+    2e-3,
+    {"n_steps": 128, "batch_size": 512, "n_epochs": 4, "gamma": 0.99, "gae_lambda": 0.95, "ent_coef": 0.02},
+    MLP_WITH_MUON | {"net_arch": [256, 256]},
+)
+"""For Atari games with lives, where a mistake costs rewards that lie far ahead."""
 NATURE_PPO = Setup(
     PPO, 8, 2.5e-4, {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1, "ent_coef": 0.01}, {}
 )
@@ -82,11 +90,11 @@ class FadingEntropy(BaseCallback):
             self.model.ent_coef = self._start * max(0, self.model._current_progress_remaining)
 
 
-def choose_setup(name: Algorithm, actions: ActionSpec, on_pixels: bool, nature: bool) -> Setup:
+def choose_setup(name: Algorithm, actions: ActionSpec, on_pixels: bool, nature: bool, lives: bool) -> Setup:
     if (name, actions.kind) in (("dqn", "continuous"), ("sac", "discrete")):
         other = "sac" if name == "dqn" else "dqn"
         raise InputError(f"{name} cannot take this env's {actions}. Use --algo ppo, a2c or {other}.")
-    setup = ON_SLOTS[name]
+    setup = PPO_WITH_LIVES if lives and name == "ppo" else ON_SLOTS[name]
     if not on_pixels:
         return setup
     if nature and name == "ppo":

@@ -14,7 +14,7 @@ from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
 from cswm_rl.agents.signals import AtariSignals
-from cswm_rl.sb3.envs import make_env, playable_record
+from cswm_rl.sb3.envs import make_env, playable_record, single_env
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.hardware import pick_device, torch_threads
 from cswm_rl.training.result_folder import ResultFolder
@@ -28,6 +28,11 @@ def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
     return 0 if config.features == "nature" else CALIBRATION_ENVS * CALIBRATION_STEPS
 
 
+def _has_lives(run: Path, record: RunRecord) -> bool:
+    with single_env(run) as env:
+        return bool(record.env and record.env.atari and env.reset(seed=0)[1]["lives"])
+
+
 def train_agent(config: AgentConfig) -> dict[str, Any]:
     """Trains and scores an agent, and returns what ``cswm agent --json`` prints."""
     config = checked(config)
@@ -35,7 +40,9 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
     out = config.out or Path("agents", f"{config.run.resolve().name}-{config.algo}-{config.features}")
     folder = ResultFolder(out, "agent", config, (AGENT, FILM, CHECKPOINT, RETURNS, EVENTS))
     arm = Arm(config.run, config.features, config.readout, config.seed)
-    setup = choose_setup(config.algo, record.actions, arm.on_pixels, config.features == "nature")
+    setup = choose_setup(
+        config.algo, record.actions, arm.on_pixels, config.features == "nature", _has_lives(config.run, record)
+    )
     device = pick_device("cpu" if config.device == "auto" and not arm.on_pixels else config.device)
 
     # Idle threads spin, and on slots there is too little work to repay the cores that they take from the envs.

@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if verb == "--version":
         print(import_module("importlib.metadata").version("cswm-rl"))
         return 0
-    print(f"cswm: there is no verb {verb!r}.\n\n{_usage()}", file=sys.stderr)
+    print(f"cswm: there is no verb {verb!r}. Choose from: {', '.join(VERBS)}.", file=sys.stderr)
     return 2
 
 

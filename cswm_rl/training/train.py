@@ -119,7 +119,8 @@ def _follow(config: TrainConfig, out: Path, device: torch.device) -> None:
 def train(config: TrainConfig) -> Path:
     """Trains a world model, and returns the run's folder."""
     config = complete_options(config)
+    device = pick_device(config.device)
     out = config.out or Path("runs", (config.data[0] if config.data else only_buffer()).stem)
-    with process_group(pick_device(config.device)) as device:
-        (_follow if follows() else _lead)(config, out, device)
+    with process_group(device) as own_device:
+        (_follow if follows() else _lead)(config, out, own_device)
     return out
