@@ -150,6 +150,16 @@ def test_the_imagined_env_follows_the_model_and_predicts_rewards(dot_run):
         ages[dones] = 0
 
 
+def test_an_agent_earns_nothing_by_driving_the_model_off_the_data(dot_run):
+    envs = ImaginedEnv(dot_run, 8, seed=0)
+    envs.reset()
+    envs.simulator.model.transition.last.bias += 100
+    _, rewards, dones, infos = envs.step(np.zeros(8, int))
+    assert dones.all() and rewards == pytest.approx(envs.simulator.heads.lowest) and not infos[0]["TimeLimit.truncated"]
+    assert np.abs(infos[0]["terminal_observation"]).max() < 20
+    assert envs.simulator.heads(1000 * torch.randn(50, 3, 4), torch.zeros(50, 4))[0].abs().max() <= 1
+
+
 def test_an_agent_trained_only_in_imagination_does_well_for_real(dot_run, tmp_path):
     budget = {"rounds": 1, "collect_steps": 200, "train_steps": 10, "imagined_steps": 40_000, "workers": 1}
     result = cswm_rl.imagine(cswm_rl.ImagineConfig(dot_run, tmp_path, **budget))

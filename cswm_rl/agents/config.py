@@ -51,9 +51,9 @@ class ImagineConfig:
     """A folder that cswm-train wrote, with its buffers in place."""
     out: Path | None = None
     """The folder for agent.zip and each round's buffer and run. Default: agents/RUN-imagined."""
-    rounds: PositiveInt = 5
+    rounds: PositiveInt = 4
     """Rounds of collecting, training and imagining, after a first spell of imagining."""
-    collect_steps: PositiveInt = 48_000
+    collect_steps: PositiveInt = 50_000
     """Real steps in a round."""
     train_steps: PositiveInt = 1500
     """Updates of the world model in a round."""

@@ -16,13 +16,15 @@ from cswm_rl.sb3.slot_env import slot_space
 from cswm_rl.training.heads import load_simulator
 
 HORIZON = 20
+LEEWAY = 0.25  # Of the range that a number has in the data.
 
 
 class ImaginedEnv(VecEnv):
     """Observations are those of :class:`VecSlots`, so an agent trained here acts there.
 
     Each episode starts from a real state of the run's training data. It is truncated after ``horizon`` steps,
-    because predictions drift, and an agent would learn to use their faults.
+    because predictions drift, and an agent would learn to use their faults. For the same reason, one whose slots
+    leave the range of the data ends at once, with the lowest reward.
     """
 
     render_mode = None
@@ -68,8 +70,12 @@ class ImaginedEnv(VecEnv):
             )
         else:
             following = model.unroll(history, actions[:, None], 1)[:, 0]
+        low, high = self.simulator.bounds
+        bounded = following.clamp(low - LEEWAY * (high - low), high + LEEWAY * (high - low))
+        lost, following = (bounded != following).flatten(1).any(dim=1), bounded
+        rewards = rewards.masked_fill(lost, self.simulator.heads.lowest)
         self._history, self._ages = torch.cat([history[:, 1:], following[:, None]], dim=1), self._ages + 1
-        terminated = self._rng.random(self.num_envs) < ending.sigmoid().numpy()
+        terminated = lost.numpy() | (self._rng.random(self.num_envs) < ending.sigmoid().numpy())
         dones, last = terminated | (self._ages >= self._horizon), following.flatten(1).numpy()
         infos: list[dict[str, Any]] = [{} for _ in dones]
         for env in np.flatnonzero(dones):

@@ -27,13 +27,15 @@ class Heads(nn.Module):
     def __init__(self, inputs: int, rewards: Tensor) -> None:
         super().__init__()
         self.reward_mean, self.reward_spread = float(rewards.mean()), float(rewards.std(correction=0))
+        self.lowest, self.highest = float(rewards.min()), float(rewards.max())
         self.network = nn.Sequential(
             nn.Linear(inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 2)
         )
 
     def forward(self, slots: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         reward, ending = self.network(torch.cat([slots.flatten(-2), actions], dim=-1)).unbind(-1)
-        return self.reward_mean + self.reward_spread * reward, ending
+        reward = self.reward_mean + self.reward_spread * reward
+        return reward if self.training else reward.clamp(self.lowest, self.highest), ending
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Simulator:
     slots: EncodedStates
     starts: Index
     """The rows of the training episodes at which an action was taken."""
+    bounds: tuple[Tensor, Tensor]
+    """The least and greatest value that each number of the slots has there."""
     held_out_reward_r2: float | None
 
 
@@ -106,10 +110,10 @@ def load_simulator(run: str | Path) -> Simulator:
     with seeded(record.recipe.seed), torch.enable_grad():
         heads = Heads(model.spec.features + actions.shape[1], rewards[starts])
         _fit(heads, torch.cat([slots[starts], predictions]), actions[rows], rewards[rows], endings[rows])
-    heads.requires_grad_(False)
+    heads.eval().requires_grad_(False)
     r2 = None
     if len(tests) > 1 and rewards[tests].var() > 0:
         r2 = float(
             1 - F.mse_loss(heads(slots[tests], actions[tests])[0], rewards[tests]) / rewards[tests].var(correction=0)
         )
-    return Simulator(model, heads, data, slots, starts, r2)
+    return Simulator(model, heads, data, slots, starts, (slots[starts].amin(dim=0), slots[starts].amax(dim=0)), r2)
