@@ -16,7 +16,6 @@ def main() -> None:
         raise SystemExit("This suite needs a CUDA device.")
     pong, videos = buffers.collected("Pong"), buffers.collected("MovingMNIST")
     cases: dict[str, tuple[Path, dict[str, Any]]] = {
-        "paper, Pong's paper protocol": (buffers.collected("Pong", protocol="paper"), {}),
         "paper, Pong": (pong, {}),
         "thesis, Moving MNIST": (videos, {"preset": "thesis"}),
         "default, Pong": (pong, {"preset": "default"}),

@@ -165,3 +165,5 @@ def test_an_agent_trained_only_in_imagination_does_well_for_real(dot_run, tmp_pa
     result = cswm_rl.imagine(cswm_rl.ImagineConfig(dot_run, tmp_path, **budget))
     assert result["steps"] == 200 and result["return_mean"] > 1.2 * result["random_return_mean"]
     assert len(cswm_rl.inspect(cswm_rl.InspectConfig(result["run"]))["data"]) == 2
+    with pytest.raises(InputError, match="would be replaced"):
+        cswm_rl.imagine(cswm_rl.ImagineConfig(result["run"], tmp_path, overwrite=True))

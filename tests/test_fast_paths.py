@@ -13,7 +13,7 @@ from cswm_data.buffer import Buffer
 from cswm_data.episode import BufferInfo, Episode
 from cswm_data.writer import write_buffer
 from cswm_envs.spec import ActionSpec, ObservationSpec, StackSpec
-from cswm_rl.data.feeds import ResidentPatchFeed, choose_feed
+from cswm_rl.data.feeds import choose_feed
 from cswm_rl.data.patch_index import PatchIndex
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.models.spec import ModelSpec
@@ -138,18 +138,3 @@ import cswm_rl.sb3
 print(state() == before)
 """
     assert shell("python", "-c", script).stdout == "True\n"
-
-
-def test_resident_patches_give_the_gradients_of_whole_images(dots, device):
-    data, rows = Trajectories([Buffer(dots)], StackSpec()), torch.arange(0, 900, 7, device=device)
-    model = new_model(ModelSpec((6, 20, 20), ActionSpec("none"), "medium", "paper", "ignored", 3, 4, 64, 2), 0).to(
-        device
-    )
-    everything = PatchIndex(data, model.encoder.patch_grid).share(np.arange(len(data.frame_ids)))
-    feed = ResidentPatchFeed(data, torch.device(device), everything)
-    assert (feed.observations(rows).counts == 0).any()
-    ours, expected = (
-        torch.autograd.grad(model.encoder(form(rows)).square().sum(), model.encoder.convolutions[0].weight)[0]
-        for form in (feed.observations, feed.stacks)
-    )
-    assert (ours - expected).norm() < 0.02 * expected.norm()

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from cswm_rl.data.patch_index import PatchIndex
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.patches import Observations, PatchGrid, SharedPatches
+from cswm_rl.patches import Observations, PatchGrid
 
 MOST_DISTINCT_SHARE = 0.7  # With fewer repeats than this leaves, finding them costs more than it saves.
-MOST_RESIDENT_CELLS, MOST_RESIDENT_SHARE = 2_000_000, 0.5
 UPLOAD_FRAMES = 4096
 
 
@@ -65,35 +64,9 @@ class ResidentFeed:
         return self.stacks(rows)
 
 
-class ResidentPatchFeed(ResidentFeed):
-    """For data with few distinct patches in all. Every batch is given all of them, with a count of zero for those
-    that it lacks, so shapes never change and the host finds nothing out.
-    """
-
-    def __init__(self, data: Trajectories, device: torch.device, everything: SharedPatches) -> None:
-        super().__init__(data, device)
-        self._pixels, self._cell = everything.pixels.to(device), everything.cell.to(device)
-        self._layouts = everything.layout[everything.order].to(device)
-
-    def observations(self, rows: Tensor) -> Observations:
-        layout, device = self._layouts[rows], rows.device
-        ones = torch.ones(layout.numel(), device=device)
-        counts = torch.zeros(len(self._pixels), device=device).index_add_(0, layout.flatten(), ones)
-        return SharedPatches(self._pixels, self._cell, counts, layout, torch.arange(len(rows), device=device))
-
-
-def _resident_feed(data: Trajectories, grid: PatchGrid | None, device: torch.device, batch_rows: int) -> Feed:
-    cells = grid.cells(data.frames.shape[2]) * grid.cells(data.frames.shape[3]) if grid else 0
-    if grid and len(data.frame_ids) * cells <= MOST_RESIDENT_CELLS:
-        everything = PatchIndex(data, grid).share(np.arange(len(data.frame_ids)))
-        if len(everything.pixels) < MOST_RESIDENT_SHARE * batch_rows * cells:
-            return ResidentPatchFeed(data, device, everything)
-    return ResidentFeed(data, device)
-
-
 def choose_feed(data: Trajectories, grid: PatchGrid | None, device: torch.device, typical_rows: Index) -> Feed:
     if device.type == "cuda" and data.frames.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
-        return _resident_feed(data, grid, device, len(typical_rows))
+        return ResidentFeed(data, device)
     if device.type == "cpu" and grid:
         index = PatchIndex(data, grid)
         sample = index.share(typical_rows)

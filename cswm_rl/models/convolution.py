@@ -41,14 +41,12 @@ class Convolution(nn.Conv2d):
     def of_patches(self, pixels: Tensor) -> Tensor:
         """The same for patches, which come with their padding.
 
-        The CPU's kernels are fast along the last axis only if it is long, so groups of patches become a third axis.
+        Kernels are fast along the last axis only if it is long, so groups of patches become a third axis.
         """
         count, channels, *size = pixels.shape
         if tuple(size) == self.kernel_size:
             rows = self._numbers(pixels.view(count, -1, 1, 1)).flatten(1)
             return F.linear(rows, self.weight.flatten(1) / 255, self.bias)[..., None, None]
-        if not pixels.is_cpu:
-            return F.conv2d(self._numbers(pixels), self.weight / 255, self.bias, self.stride)
         group = gcd(count, PATCH_GROUP)
         groups = self._numbers(pixels.view(-1, group * channels, *size)).unflatten(1, (group, channels))
         maps = F.conv3d(groups.movedim(1, 4), self.weight[..., None] / 255, self.bias, (*self.stride, 1))

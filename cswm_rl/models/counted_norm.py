@@ -18,7 +18,7 @@ def _statistics(x: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
     # Moments about a rough mean lose no digits when the variance is taken as their difference.
     rough = x[:: len(x) // 64 + 1].mean(dim=(0, 2, 3), dtype=shares.dtype)
     offset, moments = rough.repeat(x[0, 0].numel()), shares.new_zeros(2, rows.shape[1])
-    size = max(1, BLOCK_NUMBERS // rows.shape[1]) if x.is_cpu else len(rows)
+    size = max(1, BLOCK_NUMBERS // rows.shape[1])
     for block, block_shares in zip(rows.split(size), shares.split(size), strict=True):
         deviations = block.to(shares.dtype, copy=True).sub_(offset)
         moments[0].addmv_(deviations.T, block_shares)

@@ -14,9 +14,10 @@ import numpy as np
 import torch
 
 from cswm_data.buffer import Buffer
-from cswm_data.files import TEMPORARY, replacing, sole_writer
+from cswm_data.files import TEMPORARY, replacing, require_resume_or_overwrite, sole_writer
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
+from cswm_envs.mnist import load_digits
 from cswm_rl.data.split import held_out_episodes
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.similarity.config import SimilarityConfig
@@ -39,8 +40,7 @@ FOR_SEPARATE_IMAGES: dict[str, Any] = {"encoder": "looks", "start": "hog", "clas
 
 
 def _source(config: SimilarityConfig) -> Path:
-    if config.resume and config.overwrite:
-        raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+    require_resume_or_overwrite(config.resume, config.overwrite)
     source = config.data or config.digits
     if not source or (config.data and config.digits):
         raise InputError("Give either --data, with a buffer, a video or a folder of images, or --digits.")
@@ -50,6 +50,8 @@ def _source(config: SimilarityConfig) -> Path:
         raise InputError(f"{source} is not a buffer or a video. Convert it with cswm import, or give a folder.")
     if config.size and (config.digits or h5py.is_hdf5(source)):
         raise InputError("--size is for videos and folders of images. Leave it out.")
+    if config.digits:
+        load_digits(config.digits, "test")  # So that a missing file is named before the training.
     return source
 
 

@@ -50,7 +50,6 @@ def execute(jobs: Sequence[Job], scheduler: str | None, workers: int | None) -> 
     if not waiting:
         return {}
     workers = workers or min(loky.cpu_count(), len(waiting))
-    # The same number for every job, because a result's last digits depend on it.
     threads = None if scheduler else max(1, loky.cpu_count() // workers)
     running: dict[Future[str | None], Job] = {}
     unfinished, failures = set(waiting), dict[Path, str]()

@@ -75,24 +75,16 @@ def study(config: StudyConfig) -> dict[str, Any]:
     config = checked(config)
     if config.workers and config.scheduler:
         raise InputError("--workers is for local jobs, and --scheduler for a cluster's. Give one of them.")
-    spec, out = (
-        read_spec(config.spec, config.small),
-        config.out or Path("studies", config.spec.stem + "-small" * config.small),
-    )
+    spec = read_spec(config.spec, config.small)
+    out = config.out or Path("studies", config.spec.stem + "-small" * config.small)
     planner = JobPlanner(config.spec, out)
     chains = [(cell, seed, planner.chain(cell, seed)) for cell in cells(spec, config.spec) for seed in spec.seeds]
     if not (out / RESULTS).exists() and not is_empty(out):
         raise InputError(f"{out} exists and is not a study, so it is left alone. Choose another --out.")
     with sole_writer(out, out):
         if not (out / RESULTS).exists():
-            _write(
-                out,
-                _results(
-                    replace(spec, metrics=[], correlate_with=None),
-                    config.spec.stem,
-                    [Run(cell.labels, seed, {}, {}, {}) for cell, seed, _ in chains],
-                ),
-            )
+            planned = [Run(cell.labels, seed, {}, {}, {}) for cell, seed, _ in chains]
+            _write(out, Results(spec.title or config.spec.stem, spec.notes, [], None, planned))
         failures = execute(list(planner.jobs.values()), config.scheduler, config.workers)
         results = _results(spec, config.spec.stem, [_run(*chain, failures) for chain in chains])
         _write(out, results)

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from cswm_data.files import require_resume_or_overwrite
 from cswm_data.schema import checked, from_plain
 from cswm_envs.errors import InputError
 from cswm_rl.training.config import TrainConfig
@@ -57,8 +58,7 @@ def complete_options(config: TrainConfig) -> TrainConfig:
         config = replace(stored, **flags)
     if config.steps and config.epochs:
         raise InputError("--steps and --epochs both set the length of training. Give one of them.")
-    if config.resume and config.overwrite:
-        raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+    require_resume_or_overwrite(config.resume, config.overwrite)
     return _without_shorthand(config)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import xxhash
 
-from cswm_data.files import is_empty, replacing, sole_writer
+from cswm_data.files import is_empty, replacing, require_resume_or_overwrite, sole_writer
 from cswm_data.schema import to_json, to_plain
 from cswm_envs.errors import InputError
 from cswm_rl.training.run_folder import WEIGHTS, load
@@ -43,14 +43,20 @@ class ResultFolder:
     """``products`` are the patterns of the files that the verb writes. Any others are the user's, and stay."""
 
     def __init__(self, path: Path, verb: str, config: Any, products: Sequence[str]) -> None:
-        if config.resume and config.overwrite:
-            raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+        require_resume_or_overwrite(config.resume, config.overwrite)
         self._path, self._verb, self._config, self._products = path, verb, config, products
+        if any(config.run.resolve().is_relative_to(product.resolve()) for product in self._existing_products()):
+            raise InputError(
+                f"{config.run} is part of the result in {path}, which would be replaced. Choose another --out."
+            )
         load(config.run)  # A damaged run is refused before anything is removed.
         self._options = {name: value for name, value in to_plain(asdict(config)).items() if name not in WITHOUT_BEARING}
         self._options[SOURCE] = _weights_hash(config.run)
         self.result: dict[str, Any] = {}
         self._earlier_work()
+
+    def _existing_products(self) -> list[Path]:
+        return [found for pattern in self._products for found in self._path.glob(pattern)]
 
     def _earlier_work(self) -> _Record | None:
         path, stored = self._path, _read_record(self._path, self._verb)
@@ -81,7 +87,7 @@ class ResultFolder:
             if stored := self._earlier_work():
                 self.result = stored.result
             else:
-                for product in (found for pattern in self._products for found in self._path.glob(pattern)):
+                for product in self._existing_products():
                     shutil.rmtree(product) if product.is_dir() else product.unlink()
                 self.finish({})
             yield

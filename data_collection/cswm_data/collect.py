@@ -14,7 +14,7 @@ from tqdm import tqdm
 from cswm_data.buffer import Buffer
 from cswm_data.config import CollectConfig
 from cswm_data.episode import BufferInfo, Episode
-from cswm_data.files import TEMPORARY, sole_writer
+from cswm_data.files import TEMPORARY, require_resume_or_overwrite, sole_writer
 from cswm_data.pieces import SUFFIX, pieces_folder, prepare_pieces, remove_pieces
 from cswm_data.plan import Plan, plan_collection
 from cswm_data.rollout import Player, Policy
@@ -62,8 +62,7 @@ def _with_progress(episodes: Iterable[Episode], plan: Plan) -> Generator[Episode
 def collect(config: CollectConfig, policy: Policy | None = None, policy_name: str = "custom") -> Path:
     """Collects a buffer and returns its path. ``policy`` takes the place of random actions."""
     config = checked(config)
-    if config.resume and config.overwrite:
-        raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+    require_resume_or_overwrite(config.resume, config.overwrite)
     if config.policy != "random" and not policy:
         raise InputError("This function plays no saved agent. Call cswm_rl.collect.")
     plan = replace(plan_collection(config), policy=policy_name if policy else "random")

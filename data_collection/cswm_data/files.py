@@ -65,6 +65,11 @@ def _workspace(out: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def require_resume_or_overwrite(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("--resume keeps earlier work and --overwrite discards it. Give one of them.")
+
+
 def is_empty(folder: Path) -> bool:
     """Whether it is missing, or holds nothing but what an interrupted writer leaves."""
     return not folder.is_file() and all(path.name == LOCK or path.suffix == TEMPORARY for path in folder.glob("*"))
