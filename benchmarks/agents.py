@@ -32,8 +32,8 @@ def _imagined(trial: Trial) -> Scores:
     )
 
 
-def _planned(trial: Trial, goal: str) -> Scores:
-    return cswm_rl.plan(cswm_rl.PlanConfig(trial.folder, goal, seed=trial.seed))
+def _planned(trial: Trial) -> Scores:
+    return cswm_rl.plan(cswm_rl.PlanConfig(trial.folder, seed=trial.seed))
 
 
 PONGS = GROUPS[PONG]
@@ -46,8 +46,7 @@ AGENTS = {
 JOBS: dict[str, tuple[Any, ...]] = {
     **{name: (_agent, name, *job) for name, job in AGENTS.items()},
     "imagined-1": (_imagined, PONGS[0]),
-    **{f"plan-shapes-{trial.seed}": (_planned, trial, "random") for trial in GROUPS["Shapes"]},
-    "plan-pong-1": (_planned, PONGS[0], "reward"),
+    **{f"plan-shapes-{trial.seed}": (_planned, trial) for trial in GROUPS["Shapes"]},
 }
 
 
@@ -72,8 +71,7 @@ def main() -> None:
     header("Planning and seed", "Planner", "Random play")
     for name, result in results.items():
         if name.startswith("plan"):
-            key = "solved" if "solved" in result else "return_mean"
-            row(name, f"{key} {result[key]:.2f}", f"{result['random_play'][key]:.2f}")
+            row(name, f"{result['solved']:.0%}", f"{result['random_play']['solved']:.0%}")
     arms = ("frozen", "untrained", *SLOW_ARMS)
     curves.returns(Page(FOLDER), [FOLDER / f"{arm}-1" for arm in arms], arms)
     print(f"\nThe five arms' curves are in {FOLDER / 'returns.png'}.")

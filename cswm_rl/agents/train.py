@@ -29,8 +29,7 @@ def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
 
 
 def _has_lives(run: Path, record: RunRecord) -> bool:
-    with single_env(run) as env:
-        return bool(record.env and record.env.atari and env.reset(seed=0)[1]["lives"])
+    return bool(record.env and record.env.atari and single_env(run).reset(seed=0)[1]["lives"])
 
 
 def train_agent(config: AgentConfig) -> dict[str, Any]:

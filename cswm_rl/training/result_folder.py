@@ -46,9 +46,7 @@ class ResultFolder:
         require_resume_or_overwrite(config.resume, config.overwrite)
         self._path, self._verb, self._config, self._products = path, verb, config, products
         if any(config.run.resolve().is_relative_to(product.resolve()) for product in self._existing_products()):
-            raise InputError(
-                f"{config.run} is part of the result in {path}, which would be replaced. Choose another --out."
-            )
+            raise InputError(f"{config.run} is part of the result in {path}, and would be replaced. Change --out.")
         load(config.run)  # A damaged run is refused before anything is removed.
         self._options = {name: value for name, value in to_plain(asdict(config)).items() if name not in WITHOUT_BEARING}
         self._options[SOURCE] = _weights_hash(config.run)
