@@ -25,18 +25,8 @@ def _transfer(seed: int) -> Scores:
 
 
 LEARNED = {
-    **{
-        f"digits-{loss}-{seed}": (seed, loss, None)
-        for seed in SEEDS
-        for loss in LOSSES
-        if loss != "triplet" or seed == SEEDS[0]
-    },
-    **{
-        f"{env}-poset-{seed}": (seed, "poset", env)
-        for seed in SEEDS
-        for env in ENVS
-        if env == ENVS[0] or seed == SEEDS[0]
-    },
+    **{f"digits-{loss}-{seed}": (seed, loss, None) for seed in SEEDS for loss in LOSSES},
+    **{f"{env}-poset-{seed}": (seed, "poset", env) for seed in SEEDS for env in ENVS},
 }
 JOBS: dict[str, tuple[Any, ...]] = {name: (_learn, name, *job) for name, job in LEARNED.items()}
 TRANSFERS: dict[str, tuple[Any, ...]] = {f"digits-transfer-{seed}": (_transfer, seed) for seed in SEEDS}
