@@ -16,8 +16,7 @@ class Dot(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    def __init__(self, look="hwc", control="discrete", lengths=(12, 30), fault=None, clock=True, render_mode=None):
-        self.clock = clock
+    def __init__(self, look="hwc", control="discrete", lengths=(12, 30), fault=None, render_mode=None):
         self.look, self.control, self.lengths, self.fault, self.render_mode = look, control, lengths, fault, render_mode
         self.canvas = np.zeros((SIDE, SIDE, 3), np.uint8)
         picture = spaces.Box(0, 255, self.canvas.shape, np.uint8)
@@ -65,7 +64,7 @@ class Dot(gym.Env):
     def render(self):
         self.canvas[:] = 30
         self.canvas[self.place[0] : self.place[0] + 3, self.place[1] : self.place[1] + 3] = (250, 120, 10)
-        self.canvas[0, 0] = self.time * self.clock
+        self.canvas[0, 0] = self.time
         return self.canvas
 
     def observe(self):

@@ -38,12 +38,10 @@ def _returns(act: Actor, run: Path, episodes: int, seed: int, sticky: float | No
 def _film(act: Actor, run: Path, seed: int, sticky: float | None, path: Path) -> None:
     """Atari's own screen, and elsewhere the newest frame that the agent saw."""
     record, pictures = read_record(run), list[Image.Image]()
-    channels = record.observation.frame_shape[0]
-    newest = record.recipe.stacking.lags.index(0) * channels
     with single_env(run, sticky) as env:
         observation, _ = env.reset(seed=FRESH_SEED + seed)
         while len(pictures) < FILM_FRAMES:
-            frame = observation[newest : newest + channels].transpose(1, 2, 0).squeeze()
+            frame = observation[record.newest_frame].transpose(1, 2, 0).squeeze()
             picture = Image.fromarray(np.asarray(env.render() if record.env and record.env.atari else frame))
             zoom = max(1, FILM_SIDE // max(picture.size))
             picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)

@@ -73,13 +73,12 @@ def plan(config: PlanConfig) -> dict[str, Any]:
     record, device = playable_record(config.run), pick_device(config.device)
     require_actions(config.run)
     model, goal = load(config.run, device), _goal(config, record)
-    for_reward, channels = goal == "reward", record.observation.frame_shape[0]
+    for_reward, newest = goal == "reward", record.newest_frame
     episodes = config.episodes or (REWARD_EPISODES if for_reward else IMAGE_EPISODES)
     if episodes > MOST_EPISODES:
         raise InputError(f"--episodes can be at most {MOST_EPISODES}, since they are played side by side.")
     steps = config.max_steps or (REWARD_STEPS if for_reward else 2 * config.moves)
     seeds = range(first := FRESH_SEED + config.seed * MOST_EPISODES, first + episodes)
-    newest = slice(start := record.recipe.stacking.lags.index(0) * channels, start + channels)
     goals = (
         None if goal in ("reward", "random") else np.array([read_as_frame(Path(goal), record.observation)] * episodes)
     )

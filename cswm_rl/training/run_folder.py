@@ -71,6 +71,12 @@ class RunRecord:
         return sum(counts) if all(counts) and not self.imported else None
 
     @property
+    def newest_frame(self) -> slice:
+        """Its channels in an observation."""
+        channels, place = self.observation.frame_shape[0], self.recipe.stacking.lags.index(0)
+        return slice(place * channels, (place + 1) * channels)
+
+    @property
     def model_spec(self) -> ModelSpec:
         recipe, (channels, height, width) = self.recipe, self.observation.frame_shape
         return ModelSpec(
