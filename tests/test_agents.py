@@ -1,4 +1,6 @@
 import shutil
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -39,7 +41,7 @@ def test_an_agent_learns_and_its_file_acts_on_pixels_anywhere(agent, dot_run, tm
 def test_the_saved_agent_acts_as_the_learner_did(dot_run, continuous_run, tmp_path, name, kind, readout):
     run, setup = continuous_run if name == "sac" else dot_run, algorithms.ON_SLOTS[name]
     arm = Arm(run, "untrained", readout, seed=1)
-    slots = arm.watch(make_env(run, 32, seed=0), torch.device("cpu"))
+    slots = arm.envs(32, None, 1, torch.device("cpu"))
     learner = arm.learner(setup, slots, seed=0, device="cpu").learn(2100)
     arm.pixel_agent(setup, learner).save(tmp_path / "agent.zip")
     slots.seed(4)
@@ -118,6 +120,15 @@ def test_workers_give_the_same_steps_and_answer_for_their_own_envs(dot_run):
     with pytest.raises(ValueError, match="is not in"):
         apart.step(np.array([0, 0, 0, 0, 9]))
     apart.close()
+
+
+def test_workers_encode_their_own_frames(dot_run):
+    together = VecSlots(make_env(dot_run, 5, seed=1), dot_run)
+    with closing(make_env(dot_run, 5, seed=1, workers=2, wrapper=partial(VecSlots, run=dot_run))) as apart:
+        assert apart.observation_space == together.observation_space
+        np.testing.assert_allclose(apart.reset(), together.reset(), atol=1e-4)
+        for actions in np.random.default_rng(0).integers(4, size=(40, 5)):
+            np.testing.assert_allclose(apart.step(actions)[0], together.step(actions)[0], atol=1e-4)
 
 
 def test_collecting_with_an_agent(agent, dots, tmp_path):

@@ -4,6 +4,7 @@ from PIL import Image
 
 import cswm_rl
 from cswm_envs.errors import InputError
+from cswm_rl.evaluation.fresh_play import FRESH_SEED
 from cswm_rl.planning.goals import random_goal
 from cswm_rl.sb3.envs import single_env
 
@@ -29,6 +30,14 @@ def test_a_goal_may_be_a_file(shapes_run, tmp_path):
     Image.fromarray(single_env(shapes_run).reset(seed=1)[0][:3].transpose(1, 2, 0)).save(tmp_path / "goal.png")
     config = cswm_rl.PlanConfig(shapes_run, str(tmp_path / "goal.png"), episodes=10, samples=32)
     assert cswm_rl.plan(config)["solved"] >= 0.7
+
+
+def test_a_screenshot_is_cropped_as_the_frames_are(pong_run, tmp_path):
+    env = single_env(pong_run)
+    env.reset(seed=FRESH_SEED)
+    Image.fromarray(env.render()).save(tmp_path / "screen.png")
+    config = cswm_rl.PlanConfig(pong_run, str(tmp_path / "screen.png"), episodes=1, max_steps=1, samples=8)
+    assert cswm_rl.plan(config)["solved"] == 1
 
 
 @pytest.mark.parametrize("run", ["dot_run", "continuous_run"])

@@ -1,6 +1,7 @@
 """The five ways in which an agent may see its env."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,13 @@ class Arm:
                 f"a side or more; these are {height}x{width}. Choose other --features."
             )
 
-    def watch(self, envs: VecEnv, device: torch.device) -> VecEnv:
-        """The envs as the learner sees them."""
-        return envs if self.on_pixels else VecSlots(envs, self._run, model=self._model, device=device)
+    def envs(self, count: int, sticky: float | None, workers: int, device: torch.device) -> VecEnv:
+        """As the learner sees them. On a CPU each worker encodes its own frames, and a GPU takes all at once."""
+        make = partial(make_env, self._run, count, sticky=sticky, workers=workers)
+        if self.on_pixels:
+            return make()
+        encoded = partial(VecSlots, run=self._run, model=self._model, device=device)
+        return make(wrapper=encoded) if device.type == "cpu" else encoded(make())
 
     def learner(self, setup: Setup, envs: VecEnv, **options: Any) -> BaseAlgorithm:
         if self.on_pixels:

@@ -14,7 +14,7 @@ from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
 from cswm_rl.agents.signals import AtariSignals
-from cswm_rl.sb3.envs import make_env, playable_record, single_env
+from cswm_rl.sb3.envs import playable_record, single_env
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.hardware import pick_device, torch_threads
 from cswm_rl.training.result_folder import ResultFolder
@@ -48,8 +48,8 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
     with folder.claimed(), warm_allocator(), torch_threads(None if arm.on_pixels else 1):
         if folder.result:
             return folder.result
-        with closing(make_env(config.run, setup.envs, sticky=config.sticky, workers=workers)) as pixels:
-            envs = arm.watch(AtariSignals(pixels) if record.env and record.env.atari else pixels, device)
+        with closing(arm.envs(setup.envs, config.sticky, workers, device)) as games:
+            envs = AtariSignals(games) if record.env and record.env.atari else games
             if (out / CHECKPOINT).exists():
                 learner = setup.kind.load(out / CHECKPOINT, envs, device)
                 if hasattr(learner, "learning_starts"):  # The replay buffer is not saved, and must fill again.

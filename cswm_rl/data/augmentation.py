@@ -19,6 +19,7 @@ MOST_TURN, MOST_STRETCH, MOST_SHEAR, MOST_SLIDE, MOST_BEND = 0.3, 0.2, 0.25, 0.1
 BEND_KNOTS = 4
 GEOMETRY_DRAWS, COLOUR_DRAWS, WARP_DRAWS = 7, 5, 6 + 2 * BEND_KNOTS**2
 DRAWS = GEOMETRY_DRAWS + COLOUR_DRAWS + WARP_DRAWS
+BLOCK_NUMBERS = 1_500_000  # A block stays in the CPU's cache from one pass to the next.
 
 
 def _resampling(side: int, start: Tensor, span: Tensor, reach: Tensor) -> Tensor:
@@ -39,8 +40,10 @@ def _crop_blur_shift(images: Tensor, kinds: Sequence[Augmentation], draws: Tenso
         kept = ((1 - area * (1 - LEAST_CROP_AREA)).sqrt() * stretch).clamp(max=1) ** ("crop" in kinds)
         shift = ((draws[:, 5 + axis] * (2 * MOST_SHIFT + 1)).floor() - MOST_SHIFT) * ("shift" in kinds)
         matrices.append(_resampling(side, draws[:, 3 + axis] * (1 - kept) * side + shift, kept * side, reach))
-    narrowed = torch.bmm(images.flatten(1, 2), matrices[1].mT).view(images.shape)
-    return matrices[0].to(narrowed)[:, None] @ narrowed
+    # Each product takes the last axis and puts it first, so that nothing is copied in between.
+    for matrix in reversed(matrices):
+        images = torch.bmm(matrix.to(images), images.flatten(1, 2).mT).unflatten(2, images.shape[1:3])
+    return images.movedim(3, 1)
 
 
 def _recolour(images: Tensor, draws: Tensor, channels: int) -> Tensor:
@@ -52,8 +55,8 @@ def _recolour(images: Tensor, draws: Tensor, channels: int) -> Tensor:
     same, turn = torch.eye(3, device=images.device), MOST_HUE_TURN * (2 * draws[:, 3, None, None] - 1)
     hue = turn.cos() * (same - 1 / 3) + turn.sin() * (same.roll(1, 0) - same.roll(1, 1)) / 3**0.5
     mixing = brightness * contrast * (1 / 3 + saturation * (draws[:, 4, None, None] > GREY_CHANCE) * hue)
-    mixed = mixing.to(images)[:, None] @ images.flatten(2).unflatten(1, (-1, 3))
-    return torch.as_tensor(mixed).view(images.shape).add_(offset)
+    every_frame = torch.kron(torch.eye(images.shape[1] // 3, device=images.device)[None], mixing.contiguous())
+    return torch.bmm(every_frame.to(images), images.flatten(2)).view(images.shape).add_(offset.to(images))
 
 
 def warp(images: Tensor, draws: Tensor) -> Tensor:
@@ -69,8 +72,7 @@ def warp(images: Tensor, draws: Tensor) -> Tensor:
         return F.grid_sample(images, grid + bends.movedim(1, 3), padding_mode="border", align_corners=False)
 
 
-def augment(stacks: Tensor, kinds: Sequence[Augmentation], draws: Tensor, channels: int) -> Tensor:
-    """uint8 ``[N, C, H, W]`` to the same, by ``[N, DRAWS]`` draws. ``channels`` are those of one frame."""
+def _augment_block(stacks: Tensor, kinds: Sequence[Augmentation], draws: Tensor, channels: int) -> Tensor:
     geometry, colour, warping = draws.split([GEOMETRY_DRAWS, COLOUR_DRAWS, WARP_DRAWS], dim=1)
     images = warp(stacks.float(), warping) if "warp" in kinds else stacks
     images = images.to(product_dtype(images.device, torch.float32))
@@ -79,3 +81,10 @@ def augment(stacks: Tensor, kinds: Sequence[Augmentation], draws: Tensor, channe
     if "colour" in kinds:
         images = _recolour(images, colour, channels)
     return images.clamp_(0, 255).round_().to(torch.uint8)
+
+
+def augment(stacks: Tensor, kinds: Sequence[Augmentation], draws: Tensor, channels: int) -> Tensor:
+    """uint8 ``[N, C, H, W]`` to the same, by ``[N, DRAWS]`` draws. ``channels`` are those of one frame."""
+    blocks = 1 + stacks.numel() // BLOCK_NUMBERS if stacks.is_cpu else 1
+    pairs = zip(stacks.chunk(blocks), draws.chunk(blocks), strict=True)
+    return torch.cat([_augment_block(block, kinds, own_draws, channels) for block, own_draws in pairs])

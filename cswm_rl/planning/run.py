@@ -13,6 +13,7 @@ from tqdm import trange
 
 from cswm_data.image_folders import read_as_frame
 from cswm_data.schema import checked
+from cswm_envs.build import make_screen_env
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index
 from cswm_rl.evaluation.fresh_play import FRESH_SEED
@@ -67,6 +68,12 @@ def _goal(config: PlanConfig, record: RunRecord) -> str:
     return "reward" if rewarding else "random"
 
 
+def _goal_frame(path: Path, record: RunRecord) -> Pixels:
+    assert record.env
+    with make_screen_env(record.env, record.observation) as env:
+        return read_as_frame(path, record.observation, (env.observation_space.shape or ())[:2])
+
+
 def plan(config: PlanConfig) -> dict[str, Any]:
     """Plays by planning and at random, and returns what ``cswm plan --json`` prints."""
     config = checked(config)
@@ -79,9 +86,7 @@ def plan(config: PlanConfig) -> dict[str, Any]:
         raise InputError(f"--episodes can be at most {MOST_EPISODES}, since they are played side by side.")
     steps = config.max_steps or (REWARD_STEPS if for_reward else 2 * config.moves)
     seeds = range(first := FRESH_SEED + config.seed * MOST_EPISODES, first + episodes)
-    goals = (
-        None if goal in ("reward", "random") else np.array([read_as_frame(Path(goal), record.observation)] * episodes)
-    )
+    goals = None if goal in ("reward", "random") else np.array([_goal_frame(Path(goal), record)] * episodes)
     with ExitStack() as stack:
         envs = [stack.enter_context(single_env(config.run)) for _ in seeds]
         space = envs[0].action_space

@@ -51,19 +51,27 @@ def single_env(run: str | Path, sticky: float | None = None, render_mode: str | 
 
 
 def make_env(
-    run: str | Path, n_envs: int = 1, seed: int | None = None, *, sticky: float | None = None, workers: int = 1
+    run: str | Path,
+    n_envs: int = 1,
+    seed: int | None = None,
+    *,
+    sticky: float | None = None,
+    workers: int = 1,
+    wrapper: Callable[[VecEnv], VecEnv] | None = None,
 ) -> VecEnv:
     """Envs whose uint8 ``[C, H, W]`` observations are made exactly as the run's training data was.
 
     Episodes are whole and rewards unclipped. ``sticky`` replaces the buffer's chance of a repeated action.
-    ``workers`` is the number of processes that share the envs, the calling one included.
+    ``workers`` is the number of processes that share the envs, the calling one included. Each applies ``wrapper``
+    to its own share, so that they also share its work.
     """
     make = _env_maker(run, sticky)
     if min(n_envs, workers) < 1:
         raise InputError(f"make_env needs n_envs >= 1 and workers >= 1, but got {n_envs} and {workers}.")
 
     def make_several(count: int) -> VecEnv:
-        return DummyVecEnv([lambda: Monitor(make())] * count)
+        share = DummyVecEnv([lambda: Monitor(make())] * count)
+        return wrapper(share) if wrapper else share
 
     workers = min(workers, n_envs)
     envs = ParallelEnvs(make_several, n_envs, workers) if workers > 1 else make_several(n_envs)

@@ -27,7 +27,6 @@ from cswm_rl.training.slot_pictures import as_rgb, tiled
 from cswm_rl.training.sources import find_buffers, require_unchanged, split_episodes
 from cswm_rl.training.tensor_files import read_tensors
 
-ATARI_SCREEN = (210, 160)
 PATH_CANDIDATES = 2000
 HOP_POWER = 6  # A long hop then costs more than any chain of short ones.
 PICTURED_SIDE = 100
@@ -73,7 +72,7 @@ class _Collection:
 
     def frame(self, asked: str) -> Frame:
         if not asked.isdecimal():
-            return read_as_frame(Path(asked), self.record.observation, ATARI_SCREEN)
+            return read_as_frame(Path(asked), self.record.observation)
         if int(asked) >= len(self.data.frame_ids):
             raise InputError(f"{self.run} has images 0 to {len(self.data.frame_ids) - 1}, and not {asked}.")
         return np.asarray(self.data.frames[np.array([int(asked)])][0])

@@ -11,6 +11,8 @@ from cswm_data.importers import pictures
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ObservationSpec
 
+ATARI_SCREEN = (210, 160)
+
 
 def visible_files(folder: Path) -> list[Path]:
     """At any depth, in the order that a file manager shows."""
@@ -23,7 +25,7 @@ def image_files(folder: Path) -> list[Path]:
     return [file for file in visible_files(folder) if file.suffix.lower() in pictures.SUFFIXES]
 
 
-def read_as_frame(path: Path, spec: ObservationSpec, screen: tuple[int, ...] | None = None) -> NDArray[np.uint8]:
+def read_as_frame(path: Path, spec: ObservationSpec, screen: tuple[int, ...] = ATARI_SCREEN) -> NDArray[np.uint8]:
     """A whole image at a spec's size and colour. Only one of the shape ``screen`` is cropped as the spec says."""
     if not path.is_file():
         raise InputError(f"There is no image file at {path}.")
