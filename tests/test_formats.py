@@ -18,7 +18,7 @@ from cswm_rl.training import run_folder
 NEWEST = max(episode.FORMAT_VERSION, run_folder.FORMAT_VERSION)
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("preset", ["default", "paper", "looks"])
 @pytest.mark.parametrize("version", range(1, NEWEST + 1))
 def test_stored_buffers_and_runs_still_give_the_same_numbers(tmp_path, version, preset):
     folder = shutil.copytree(Path(__file__).with_name("files") / f"format_{version}", tmp_path / "stored")

@@ -12,6 +12,7 @@ from scipy import stats
 import cswm_rl
 from cswm_envs.errors import InputError
 from cswm_rl.studies import statistics
+from cswm_rl.studies.execution import execute
 from cswm_rl.studies.jobs import JobPlanner
 from cswm_rl.studies.results import Results, Run
 from cswm_rl.studies.spec import cells, read_spec
@@ -48,6 +49,18 @@ def test_a_study_shares_steps_survives_failures_and_does_only_what_is_missing(sh
     (run / "model.safetensors").write_bytes(b"damaged")
     assert "3 of 5 jobs are already done" in shell("cswm", "study", "grid.toml").stderr
     assert cswm_rl.load(run).spec.hidden_dim == 16
+
+
+def test_an_interrupted_study_has_tables_of_what_it_finished(dots, tmp_path, monkeypatch):
+    def first_run_only(jobs, *options):
+        execute(jobs[:2], *options)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cswm_rl.studies.run.execute", first_run_only)
+    (tmp_path / "spec.toml").write_text(f"seeds = [0, 1]\n{TRAIN}data = '{dots}'")
+    with pytest.raises(KeyboardInterrupt):
+        cswm_rl.study(cswm_rl.StudyConfig(tmp_path / "spec.toml", tmp_path / "out"))
+    assert {row["seed"] for row in csv.DictReader((tmp_path / "out" / "results.csv").read_text().splitlines())} == {"0"}
 
 
 def test_a_job_is_the_same_exactly_when_its_settings_and_data_are(dots, collect_dots, tmp_path, monkeypatch):

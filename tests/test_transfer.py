@@ -9,7 +9,8 @@ import cswm_rl
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ObservationSpec
 from cswm_rl.downstream import fine_tuning, run
-from cswm_rl.downstream.labelled import Labelled, as_observations, read_classes
+from cswm_rl.downstream.labelled import Labelled, as_observations, read_classes, read_digits
+from cswm_rl.training.run_folder import read_record
 
 
 @pytest.fixture
@@ -33,6 +34,21 @@ def test_a_users_classes_are_learned(dot_run, bars, with_transition, device):
     )
     assert result["classes"] == ["=level", "upright ü"] and (result["labels"], result["test_images"]) == (32, 8)
     assert min(result["finetune"], result["scratch"]) > 0.8 > result["chance"]
+
+
+def test_normalisation_is_right_after_a_short_fine_tuning(dot_run):
+    images = torch.randint(256, (200, 3, 8, 8), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    start = fine_tuning.Classifier(cswm_rl.load(dot_run), 2, False)
+    network, _ = fine_tuning.fine_tune(start, Labelled(images, torch.arange(200) % 2), 2, 0, "short")
+    slots = network.model.encode(as_observations(images, start.model.spec.observation_shape, torch.Generator()))
+    normalised = network.norm(slots.flatten(1)).detach()
+    assert normalised.mean(dim=0).abs().median() < 0.3 and 0.7 < normalised.std(dim=0).median() < 1.4
+
+
+def test_digits_are_as_large_as_in_the_runs_videos(digits, train_small, tmp_path):
+    options = cswm_rl.CollectConfig("MovingMNIST", tmp_path / "d.h5", episodes=4, size=(32, 48), digits=digits)
+    record = read_record(train_small(cswm_rl.collect(options), steps=1))
+    assert read_digits(digits, record)[1].images.shape[1:] == (1, 14, 21)
 
 
 def test_both_arms_keep_to_the_same_labels_and_see_the_test_set_once(dot_run, digits, monkeypatch):

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from cswm_rl.data.augmentation import WARP_DRAWS, warp
 from cswm_rl.downstream.labelled import Labelled, as_observations
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.calibration import calibrate
 from cswm_rl.training.hardware import has_fast_bfloat16
 from cswm_rl.training.optimiser import WARMUP_SHARE, Optimiser
 
@@ -20,6 +21,7 @@ BATCH, BLOCK = 64, 128
 RATES = (2e-4, 2e-3)
 VALIDATION_SHARE = 0.2
 CHECKS = 10
+CALIBRATION_BATCHES = 4
 AVERAGED_SHARE = 0.05  # Of the steps. An average of recent weights can be stopped at any step without a decay.
 WARPED_SHARE = 0.5
 HEAD_GAIN = 5.0  # The head starts from nothing, and must not be held to the encoder's rate.
@@ -55,26 +57,33 @@ class Choice:
     rate: float
 
 
+def _batch(data: Labelled, shape: tuple[int, int, int], generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    device, warped = generator.device, round(WARPED_SHARE * BATCH)
+    batch = data[torch.randint(len(data), (BATCH,), generator=generator, device=device)]
+    images, draws = batch.images.float(), torch.rand(warped, WARP_DRAWS, generator=generator, device=device)
+    images[:warped] = warp(images[:warped], draws)
+    return as_observations(images, shape, generator), batch.labels
+
+
 def _train(
     start: Classifier, data: Labelled, rate: float, most_steps: int, seed: int
 ) -> Iterator[tuple[int, Classifier]]:
-    """Yields the averaged weights, ``CHECKS`` times."""
-    network, generator = copy.deepcopy(start).train(), torch.Generator(device := data.labels.device).manual_seed(seed)
+    """Yields the averaged weights, with normalisation that fits them, ``CHECKS`` times."""
+    network, generator = copy.deepcopy(start).train(), torch.Generator(data.labels.device).manual_seed(seed)
     decay = 1 - 1 / max(1, AVERAGED_SHARE * most_steps)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True).eval()
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay))
     assert isinstance(average.module, Classifier)
-    optimiser, warped = Optimiser(network, "muon", rate), round(WARPED_SHARE * BATCH)
+    optimiser, shape = Optimiser(network, "muon", rate), network.model.spec.observation_shape
+    typical = [_batch(data, shape, generator)[0] for _ in range(CALIBRATION_BATCHES)]
     for step in range(1, most_steps + 1):
-        batch = data[torch.randint(len(data), (BATCH,), generator=generator, device=device)]
-        images, draws = batch.images.float(), torch.rand(warped, WARP_DRAWS, generator=generator, device=device)
-        images[:warped] = warp(images[:warped], draws)
-        logits = network(as_observations(images, network.model.spec.observation_shape, generator))
+        observations, labels = _batch(data, shape, generator)
         network.zero_grad()
-        F.cross_entropy(logits, batch.labels, label_smoothing=SMOOTHING).backward()
+        F.cross_entropy(network(observations), labels, label_smoothing=SMOOTHING).backward()
         optimiser.clip()
         optimiser.step(min(step / most_steps, WARMUP_SHARE))
         average.update_parameters(network)
         if step % max(1, most_steps // CHECKS) == 0:
+            calibrate(average.module, typical)
             yield step, average.module
 
 

@@ -12,7 +12,9 @@ from cswm_data.image_folders import image_files, read_as_frame
 from cswm_data.limits import require_fits_memory
 from cswm_envs.errors import InputError
 from cswm_envs.mnist import Split, load_digits
+from cswm_envs.moving_mnist import CANVAS
 from cswm_envs.spec import ObservationSpec
+from cswm_rl.training.run_folder import RunRecord
 
 TEST_SHARE = 0.2
 FEWEST_IMAGES_OF_A_CLASS = 3
@@ -53,11 +55,20 @@ def as_observations(images: Tensor, shape: tuple[int, int, int], generator: torc
     return canvas.repeat(1, 1, 1, shape[0] // channels).movedim(3, 1)
 
 
-def read_digits(folder: Path | None, spec: ObservationSpec) -> tuple[Labelled, Labelled, list[str]]:
+def _digit_size(size: tuple[int, ...], record: RunRecord) -> tuple[int, int]:
+    """As large as they were in the run's videos, if those were of digits, and never larger than a frame."""
+    spec = record.observation
+    if record.env and record.env.id == "cswm/MovingMNIST-v0":
+        top, bottom, left, right = spec.crop or (0, CANVAS, 0, CANVAS)
+        size = (round(size[0] * spec.size[0] / (bottom - top)), round(size[1] * spec.size[1] / (right - left)))
+    return max(1, min(size[0], *spec.size)), max(1, min(size[1], *spec.size))
+
+
+def read_digits(folder: Path | None, record: RunRecord) -> tuple[Labelled, Labelled, list[str]]:
     def read(split: Split) -> Labelled:
         images, labels = map(torch.tensor, load_digits(folder, split))
-        if min(spec.size) < max(images.shape[1:]):
-            images = F.adaptive_avg_pool2d(images.float(), (min(spec.size),) * 2).round().byte()
+        if (size := _digit_size(images.shape[1:], record)) != images.shape[1:]:
+            images = F.adaptive_avg_pool2d(images.float(), size).round().byte()
         return Labelled(images[:, None], labels.long())
 
     return read("train"), read("test"), list("0123456789")

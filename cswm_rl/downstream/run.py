@@ -24,11 +24,13 @@ def transfer(config: TransferConfig) -> dict[str, Any]:
     config = checked(config)
     if config.digits and config.images:
         raise InputError("--digits and --images both name the labelled images. Give one of them.")
-    device, spec = pick_device(config.device), read_record(config.run).observation
+    device, record = pick_device(config.device), read_record(config.run)
     model = load(config.run, device)
     if config.with_transition and not model.transition:
         raise InputError(f"{config.run} is an encoder alone. Leave --with-transition out.")
-    train, test, classes = read_classes(config.images, spec) if config.images else read_digits(config.digits, spec)
+    train, test, classes = (
+        read_classes(config.images, record.observation) if config.images else read_digits(config.digits, record)
+    )
     labels = config.labels or (len(train) if config.images else min(DIGIT_LABELS, len(train)))
     linear_labels = config.linear_labels or len(train)
     for flag, count in (("--labels", labels), ("--linear-labels", linear_labels)):

@@ -12,10 +12,9 @@ from cswm_rl.evaluation.fresh_play import FRESH_SEED, can_play, played
 from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.metrics.probes import concentration, probe_r2, slot_importance
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.calibration import ADAPTATION_FRAMES
+from cswm_rl.training.calibration import ADAPTATION_FRAMES, untrained_model
 from cswm_rl.training.presets import Recipe
 from cswm_rl.training.rollouts import EncodedStates
-from cswm_rl.training.run_folder import new_model
 
 MOST_ROWS = 20_000
 GAMES_WITH_A_RARE_STAGE, FEWEST_EPISODES = ("space_invaders",), 60
@@ -38,9 +37,8 @@ def _probe(model: WorldModel, seed: int, data: Trajectories, rows: Index) -> dic
     targets, episodes = _targets(data, rows), torch.from_numpy(data.episode_of_row[rows])
     if not targets or not (probes := _r2(slots := EncodedStates(model, data, rows)[rows], targets, episodes)):
         return {"probes": {}, "untrained_probes": {}, "compactness": None, "modularity": None}
-    untrained = new_model(model.spec, seed).eval()
-    untrained.encoder.adapt(torch.from_numpy(data.frames[shuffled[:ADAPTATION_FRAMES]]))
-    untrained.to(next(model.parameters()).device)
+    sample = torch.from_numpy(data.observations(shuffled[:ADAPTATION_FRAMES]))
+    untrained = untrained_model(model.spec, seed, sample).to(next(model.parameters()).device)
     objects: dict[str, Tensor] = {}
     for name in probes:
         owner = name.rpartition("_")[0]

@@ -85,9 +85,12 @@ def study(config: StudyConfig) -> dict[str, Any]:
         if not (out / RESULTS).exists():
             planned = [Run(cell.labels, seed, {}, {}, {}) for cell, seed, _ in chains]
             _write(out, Results(spec.title or config.spec.stem, spec.notes, [], None, planned))
-        failures = execute(list(planner.jobs.values()), config.scheduler, config.workers)
-        results = _results(spec, config.spec.stem, [_run(*chain, failures) for chain in chains])
-        _write(out, results)
+        failures: dict[Path, str] = {}
+        try:
+            failures = execute(list(planner.jobs.values()), config.scheduler, config.workers)
+        finally:  # An interrupted study has tables of what it finished.
+            results = _results(spec, config.spec.stem, [_run(*chain, failures) for chain in chains])
+            _write(out, results)
     return {
         "out": str(out),
         "jobs": len(planner.jobs),
