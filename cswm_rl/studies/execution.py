@@ -55,7 +55,9 @@ def execute(jobs: Sequence[Job], scheduler: str | None, workers: int | None) -> 
     unfinished, failures = set(waiting), dict[Path, str]()
     with _executor(scheduler, workers) as executor, tqdm(total=len(waiting), desc="Study", unit="job") as bar:
         while waiting or running:
-            for job in [job for job in waiting.values() if not job.after or job.after.folder not in unfinished]:
+            ready = [job for job in waiting.values() if not job.after or job.after.folder not in unfinished]
+            # With no queue behind the local workers, a run is scored before the next is trained.
+            for job in ready if scheduler else ready[: workers - len(running)]:
                 del waiting[job.folder]
                 if job.after and job.after.folder in failures:
                     skipped: Future[str | None] = Future()
