@@ -10,6 +10,7 @@ from stable_baselines3 import A2C, DQN, PPO, SAC
 
 import cswm_rl
 from cswm_data.buffer import Buffer
+from cswm_envs.atari import AtariGame
 from cswm_envs.errors import InputError
 from cswm_rl.agents import algorithms, progress
 from cswm_rl.agents.arms import Arm
@@ -41,7 +42,7 @@ def test_an_agent_learns_and_its_file_acts_on_pixels_anywhere(agent, dot_run, tm
 def test_the_saved_agent_acts_as_the_learner_did(dot_run, continuous_run, tmp_path, name, kind, readout):
     run, setup = continuous_run if name == "sac" else dot_run, algorithms.ON_SLOTS[name]
     arm = Arm(run, "untrained", readout, seed=1)
-    slots = arm.envs(32, None, 1, torch.device("cpu"))
+    slots = arm.envs(setup._replace(envs=32), None, 1, torch.device("cpu"))
     learner = arm.learner(setup, slots, seed=0, device="cpu").learn(2100)
     arm.pixel_agent(setup, learner).save(tmp_path / "agent.zip")
     slots.seed(4)
@@ -99,9 +100,22 @@ def test_an_impossible_agent_is_refused_at_once(dot_run, tmp_path, options, caus
     assert not list(tmp_path.iterdir())
 
 
-def test_atari_signals_clip_rewards_and_end_at_lost_lives(train_small, tmp_path):
-    options = cswm_rl.CollectConfig("SpaceInvaders", tmp_path / "game.h5", episodes=2, workers=1)
-    envs = AtariSignals(make_env(train_small(cswm_rl.collect(options), steps=1), seed=0))
+@pytest.fixture(scope="module")
+def invaders_run(train_small, tmp_path_factory):
+    options = cswm_rl.CollectConfig("SpaceInvaders", tmp_path_factory.mktemp("game") / "game.h5", episodes=2, workers=1)
+    return train_small(cswm_rl.collect(options), steps=1)
+
+
+def test_held_actions_count_as_the_steps_that_they_take(invaders_run, tmp_path, monkeypatch):
+    taken, step = [], AtariGame.step
+    monkeypatch.setattr(AtariGame, "step", lambda game, action: taken.append(action) or step(game, action))
+    monkeypatch.setattr("cswm_rl.agents.train.save_and_score", lambda *_: {})
+    assert train(invaders_run, tmp_path, steps=2000)["steps"] == len(taken) == 3072
+    assert (np.ptp(np.reshape(taken, (-1, 3)), axis=1) == 0).all()
+
+
+def test_atari_signals_clip_rewards_and_end_at_lost_lives(invaders_run):
+    envs = AtariSignals(make_env(invaders_run, seed=0))
     envs.reset()
     steps = [envs.step([1])]
     while "episode" not in steps[-1][3][0]:

@@ -1,5 +1,6 @@
 """SB3's algorithms, with the settings that ``cswm agent`` gives them."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from stable_baselines3 import A2C, DQN, PPO, SAC
@@ -11,9 +12,10 @@ from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
 from cswm_envs.errors import InputError
-from cswm_envs.spec import ActionSpec
 from cswm_rl.agents.config import Algorithm
+from cswm_rl.sb3.envs import single_env
 from cswm_rl.sb3.optimiser import MuonAndAdam
+from cswm_rl.training.run_folder import RunRecord, read_record
 
 PIXEL_REPLAY = 50_000  # Transitions. At 9x50x50 these take 2.3 GB.
 
@@ -24,6 +26,8 @@ class Setup(NamedTuple):
     learning_rate: float
     options: dict[str, Any]
     policy: dict[str, Any]
+    hold: int = 1
+    """The steps for which the learner holds each action. The finished agent chooses at every step."""
 
     def build(self, policy: str, env: Any, extractor: dict[str, Any], **options: Any) -> BaseAlgorithm:
         rate = LinearSchedule(self.learning_rate, 0.0, 1.0)
@@ -61,6 +65,11 @@ PPO_WITH_LIVES = Setup(
     MLP_WITH_MUON | {"net_arch": [256, 256]},
 )
 """For Atari games with lives, where a mistake costs rewards that lie far ahead."""
+PPO_IN_INVADERS = PPO_WITH_LIVES._replace(
+    learning_rate=2.5e-3,
+    options=PPO_WITH_LIVES.options | {"n_steps": 32, "batch_size": 256, "gamma": 0.97, "gae_lambda": 0.9},
+)
+INVADERS_HELD_FRAMES = 9  # The cannon moves a pixel in two frames, so a shorter action hardly changes what follows.
 NATURE_PPO = Setup(
     PPO, 8, 2.5e-4, {"n_steps": 128, "batch_size": 256, "n_epochs": 4, "clip_range": 0.1, "ent_coef": 0.01}, {}
 )
@@ -90,11 +99,32 @@ class FadingEntropy(BaseCallback):
             self.model.ent_coef = self._start * max(0, self.model._current_progress_remaining)
 
 
-def choose_setup(name: Algorithm, actions: ActionSpec, on_pixels: bool, nature: bool, lives: bool) -> Setup:
+class CountHeldSteps(BaseCallback):
+    """Makes SB3's count, and so its schedules and logs, one of the env's own steps. It must be the first callback."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self._uncounted = (setup.hold - 1) * setup.envs
+
+    def _on_step(self) -> bool:
+        self.model.num_timesteps += self._uncounted
+        return True
+
+
+def _ppo_on_slots(run: Path, record: RunRecord) -> Setup:
+    if not (record.env and record.env.atari):
+        return ON_SLOTS["ppo"]
+    if record.env.id == "space_invaders":
+        return PPO_IN_INVADERS._replace(hold=max(1, INVADERS_HELD_FRAMES // record.observation.frame_skip))
+    return PPO_WITH_LIVES if single_env(run).reset(seed=0)[1]["lives"] else ON_SLOTS["ppo"]
+
+
+def choose_setup(name: Algorithm, run: Path, on_pixels: bool, nature: bool) -> Setup:
+    actions = (record := read_record(run)).actions
     if (name, actions.kind) in (("dqn", "continuous"), ("sac", "discrete")):
         other = "sac" if name == "dqn" else "dqn"
         raise InputError(f"{name} cannot take this env's {actions}. Use --algo ppo, a2c or {other}.")
-    setup = PPO_WITH_LIVES if lives and name == "ppo" else ON_SLOTS[name]
+    setup = _ppo_on_slots(run, record) if name == "ppo" else ON_SLOTS[name]
     if not on_pixels:
         return setup
     if nature and name == "ppo":

@@ -50,9 +50,9 @@ class Arm:
                 f"a side or more; these are {height}x{width}. Choose other --features."
             )
 
-    def envs(self, count: int, sticky: float | None, workers: int, device: torch.device) -> VecEnv:
+    def envs(self, setup: Setup, sticky: float | None, workers: int, device: torch.device) -> VecEnv:
         """As the learner sees them. On a CPU each worker encodes its own frames, and a GPU takes all at once."""
-        make = partial(make_env, self._run, count, sticky=sticky, workers=workers)
+        make = partial(make_env, self._run, setup.envs, sticky=sticky, hold=setup.hold, workers=workers)
         if self.on_pixels:
             return make()
         encoded = partial(VecSlots, run=self._run, model=self._model, device=device)

@@ -8,13 +8,13 @@ import loky
 from stable_baselines3.common.logger import configure
 
 from cswm_data.schema import checked
-from cswm_rl.agents.algorithms import FadingEntropy, choose_setup
+from cswm_rl.agents.algorithms import CountHeldSteps, FadingEntropy, choose_setup
 from cswm_rl.agents.arms import CALIBRATION_ENVS, CALIBRATION_STEPS, Arm
 from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
 from cswm_rl.agents.signals import AtariSignals
-from cswm_rl.sb3.envs import playable_record, single_env
+from cswm_rl.sb3.envs import playable_record
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.hardware import pick_device, torch_threads
 from cswm_rl.training.result_folder import ResultFolder
@@ -28,10 +28,6 @@ def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
     return 0 if config.features == "nature" else CALIBRATION_ENVS * CALIBRATION_STEPS
 
 
-def _has_lives(run: Path, record: RunRecord) -> bool:
-    return bool(record.env and record.env.atari and single_env(run).reset(seed=0)[1]["lives"])
-
-
 def train_agent(config: AgentConfig) -> dict[str, Any]:
     """Trains and scores an agent, and returns what ``cswm agent --json`` prints."""
     config = checked(config)
@@ -39,16 +35,14 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
     out = config.out or Path("agents", f"{config.run.resolve().name}-{config.algo}-{config.features}")
     folder = ResultFolder(out, "agent", config, (AGENT, FILM, CHECKPOINT, RETURNS, EVENTS))
     arm = Arm(config.run, config.features, config.readout, config.seed)
-    setup = choose_setup(
-        config.algo, record.actions, arm.on_pixels, config.features == "nature", _has_lives(config.run, record)
-    )
+    setup = choose_setup(config.algo, config.run, arm.on_pixels, config.features == "nature")
     device = pick_device("cpu" if config.device == "auto" and not arm.on_pixels else config.device)
 
     # Idle threads spin, and on slots there is too little work to repay the cores that they take from the envs.
     with folder.claimed(), warm_allocator(), torch_threads(None if arm.on_pixels else 1):
         if folder.result:
             return folder.result
-        with closing(arm.envs(setup.envs, config.sticky, workers, device)) as games:
+        with closing(arm.envs(setup, config.sticky, workers, device)) as games:
             envs = AtariSignals(games) if record.env and record.env.atari else games
             if (out / CHECKPOINT).exists():
                 learner = setup.kind.load(out / CHECKPOINT, envs, device)
@@ -61,7 +55,8 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
             envs.seed(hash((config.seed, done)) % 2**30)
             learner.set_logger(configure(str(out / EVENTS), ["tensorboard"]))
             progress = Progress(out, config.steps, done)
-            learner.learn(max(0, config.steps - done), [progress, FadingEntropy(setup)], reset_num_timesteps=False)
+            callbacks = [CountHeldSteps(setup), progress, FadingEntropy(setup)]
+            learner.learn(max(0, config.steps - done), callbacks, reset_num_timesteps=False)
             learner.logger.close()
         seconds, before = progress.seconds, _steps_before(config, record)
         agent = arm.pixel_agent(setup, learner)

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from cswm_envs.build import make_frame_env, registry_entry
 from cswm_envs.errors import InputError
-from cswm_envs.wrappers import Stacked
+from cswm_envs.wrappers import FrameSkip, Stacked
 from cswm_rl.sb3.matching import View
 from cswm_rl.sb3.parallel import ParallelEnvs
 from cswm_rl.training.run_folder import RunRecord, read_record
@@ -56,21 +56,22 @@ def make_env(
     seed: int | None = None,
     *,
     sticky: float | None = None,
+    hold: int = 1,
     workers: int = 1,
     wrapper: Callable[[VecEnv], VecEnv] | None = None,
 ) -> VecEnv:
     """Envs whose uint8 ``[C, H, W]`` observations are made exactly as the run's training data was.
 
     Episodes are whole and rewards unclipped. ``sticky`` replaces the buffer's chance of a repeated action.
-    ``workers`` is the number of processes that share the envs, the calling one included. Each applies ``wrapper``
-    to its own share, so that they also share its work.
+    ``hold`` makes each step that many of the env's, with one action. ``workers`` is the number of processes that share
+    the envs, the calling one included. Each applies ``wrapper`` to its own share, so that they also share its work.
     """
     make = _env_maker(run, sticky)
-    if min(n_envs, workers) < 1:
-        raise InputError(f"make_env needs n_envs >= 1 and workers >= 1, but got {n_envs} and {workers}.")
+    if min(n_envs, hold, workers) < 1:
+        raise InputError(f"make_env needs n_envs, hold and workers of 1 or more, but got {n_envs}, {hold}, {workers}.")
 
     def make_several(count: int) -> VecEnv:
-        share = DummyVecEnv([lambda: Monitor(make())] * count)
+        share = DummyVecEnv([lambda: Monitor(FrameSkip(make(), hold))] * count)
         return wrapper(share) if wrapper else share
 
     workers = min(workers, n_envs)
