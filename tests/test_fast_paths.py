@@ -18,7 +18,7 @@ from cswm_rl.data.patch_index import PatchIndex
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.objectives.hinge import hinge_terms
-from cswm_rl.patches import PatchGrid, SharedPatches
+from cswm_rl.patches import PatchGrid, SharedPatches, share_background
 from cswm_rl.training.run_folder import new_model
 
 ACTIONS, STEPS = ActionSpec("discrete", 3), 9
@@ -138,3 +138,15 @@ import cswm_rl.sb3
 print(state() == before)
 """
     assert shell("python", "-c", script).stdout == "True\n"
+
+
+@examples
+@given(**CASES)
+def test_sharing_the_background_changes_no_slot(tmp_path_factory, size, grey, stack, slots, batch, seed):
+    data = specks(tmp_path_factory.mktemp("data"), size, grey, stack, seed, density=0.0002)
+    encoder = small_model(data, "keypoint", "joint", slots, seed).encoder.eval()
+    encoder.adapt(torch.from_numpy(data.frames[np.arange(STEPS)]))
+    pixels = torch.from_numpy(data.observations(np.arange(8 + batch) % STEPS))
+    pixels[0, 0, -1, 0] = pixels[1, -1, 0, -1] = 255
+    assert isinstance(share_background(pixels, encoder.background, encoder.patch_grid), SharedPatches)
+    assert_same([encoder(pixels)], [encoder(pixels.float())], 1e-5)

@@ -11,7 +11,7 @@ from cswm_rl import ranks
 from cswm_rl.models.encoder import SlotEncoder
 from cswm_rl.models.layers import SlotNorm
 from cswm_rl.models.spec import ModelSpec
-from cswm_rl.patches import Observations, PatchGrid, SharedPatches
+from cswm_rl.patches import Observations, PatchGrid, SharedPatches, share_background
 from cswm_rl.precision import product_dtype
 
 LEAST_STRIDE, MOST_CELLS = 5, 13
@@ -65,6 +65,8 @@ class KeypointEncoder(SlotEncoder):
         self.background.copy_(frames.median(dim=0).values.repeat(self._stack, 1, 1))
 
     def forward(self, observations: Observations) -> Tensor:
+        if isinstance(observations, Tensor) and not self.training:
+            observations = share_background(observations, self.background, self.patch_grid)
         return self._slots(self._attend(observations).sums)
 
     def attention(self, pixels: Tensor) -> Tensor:
@@ -94,9 +96,7 @@ class KeypointEncoder(SlotEncoder):
         return (torch.maximum(first, last) - torch.minimum(first, last)).sum(dim=1, dtype=torch.int16)
 
     def _background_patches(self) -> Tensor:
-        size, stride, padding, _ = self.patch_grid
-        patches = F.pad(self.background, [padding] * 4).unfold(1, size, stride).unfold(2, size, stride)
-        return patches.movedim(0, 2).flatten(0, 1)
+        return self.patch_grid.cut(self.background[None]).flatten(0, 2)
 
     def _attend(self, observations: Observations) -> _Attention:
         weight, bias, (size, stride, padding, _) = self.first.weight / PIXEL_SCALE, self.first.bias, self.patch_grid
@@ -108,10 +108,9 @@ class KeypointEncoder(SlotEncoder):
             terms = self._terms(hidden.flatten(2).transpose(1, 2), *by_cell)
             return _Attention(terms[..., 0], terms.sum(dim=1))
         cell, dtype = observations.cell, product_dtype(weight.device, weight.dtype)
-        foreground = observations.pixels.to(dtype).sub_(self._background_patches().to(dtype).index_select(0, cell))
-        terms = self._terms(
-            F.linear(foreground.flatten(1), weight, bias), *(part.index_select(0, cell) for part in by_cell)
-        )
+        background = self._background_patches().flatten(1).to(dtype).index_select(0, cell)
+        foreground = observations.pixels.flatten(1).to(dtype).sub_(background)
+        terms = self._terms(F.linear(foreground, weight, bias), *(part.index_select(0, cell) for part in by_cell))
         sums = F.embedding_bag(observations.layout, terms.flatten(1), mode="sum")
         return _Attention(terms[..., 0], sums.index_select(0, observations.order).unflatten(1, terms.shape[1:]))
 

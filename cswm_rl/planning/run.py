@@ -71,7 +71,8 @@ def _goal(config: PlanConfig, record: RunRecord) -> str:
 def _goal_frame(path: Path, record: RunRecord) -> Pixels:
     assert record.env
     with make_screen_env(record.env, record.observation) as env:
-        return read_as_frame(path, record.observation, (env.observation_space.shape or ())[:2])
+        screen = (env.observation_space.shape or ())[:2]
+    return read_as_frame(path, record.observation, screen)
 
 
 def plan(config: PlanConfig) -> dict[str, Any]:

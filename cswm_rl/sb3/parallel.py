@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from cswm_data.workers import ONE_THREAD
 from cswm_envs.errors import CswmError
+from cswm_rl.training.allocator import warm_allocator
 
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 
@@ -23,7 +24,7 @@ def _serve(connection: Connection, pickled_maker: bytes, count: int) -> None:
     """Answers calls until the parent closes the pipe or dies. Ctrl-C is left to the parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     envs = loads(pickled_maker)(count)
-    with suppress(EOFError, ConnectionError):
+    with warm_allocator(), suppress(EOFError, ConnectionError):
         while True:
             name, arguments, options = connection.recv()
             try:
