@@ -16,8 +16,8 @@ from cswm_rl.reports.page import Page
 
 FOLDER = buffers.FOLDER / "agents"
 WINNING = 18
-SLOW_ARMS = {"finetune": 40_000, "scratch": 40_000, "nature": 50_000}
-"""The steps that each takes in about two minutes."""
+SLOW_ARMS = {"finetune": 130_000, "scratch": 130_000, "nature": 180_000}
+"""The steps that each takes in about the time that the frozen arm needs to win."""
 
 
 def _agent(name: str, trial: Trial, options: dict[str, Any]) -> Scores:

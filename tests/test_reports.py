@@ -64,7 +64,7 @@ def test_a_runs_slider_moves_through_time(dot_run, opened, tmp_path):
 
 def test_users_text_stays_text(study, opened):
     page = opened(report(study, None))
-    assert page.title() == f"Study {HOSTILE}" and page.get_by_role("cell", name=HOSTILE, exact=True).count() > 1
+    assert page.title() == f"Study: {HOSTILE}" and page.get_by_role("cell", name=HOSTILE, exact=True).count() > 1
 
 
 def test_figures_are_saved_with_their_data(study):
