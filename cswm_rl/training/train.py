@@ -54,10 +54,13 @@ def fit(
         trainer.restore(read_tensors(out / CHECKPOINT))
     seen = Seen.of(data, training)
     (seen | Seen.read(record.init) if record.init else seen).write(out)
-    log.info(
-        "Training the %s preset on %s, with actions %s: %d episodes, and %d held out.",
-        *(record.preset, trainer.device, record.recipe.action_mode, len(training), len(held_out)),
-    )
+    if record.recipe.similarity:
+        log.info("Learning from %d images on %s.", len(data.state_rows(training)), trainer.device)
+    else:
+        log.info(
+            "Training the %s preset on %s, with actions %s: %d episodes, and %d held out.",
+            *(record.preset, trainer.device, record.recipe.action_mode, len(training), len(held_out)),
+        )
     from_leader((record, {name: tensor.cpu() for name, tensor in trainer.state().items()}))
     run_loop(trainer, data, held_out, out, finish)
 
