@@ -8,10 +8,11 @@ import loky
 from stable_baselines3.common.logger import configure
 
 from cswm_data.schema import checked
-from cswm_rl.agents.algorithms import CountHeldSteps, FadingEntropy, choose_setup
+from cswm_rl.agents.algorithms import choose_setup
 from cswm_rl.agents.arms import CALIBRATION_ENVS, CALIBRATION_STEPS, Arm
 from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
+from cswm_rl.agents.schedules import CountHeldSteps, FadingEntropy
 from cswm_rl.agents.scoring import AGENT, FILM, save_and_score
 from cswm_rl.agents.signals import AtariSignals
 from cswm_rl.sb3.envs import playable_record

@@ -76,7 +76,8 @@ def _correlations(page: Page, results: Results, metrics: list[str]) -> None:
 
 def report_study(page: Page, folder: Path) -> None:
     results = read_results(folder)
-    page.title, metrics = f"Study: {results.title}", [metric for metric in results.headline if metric in results.metrics]
+    page.title = f"Study: {results.title}"
+    metrics = [metric for metric in results.headline if metric in results.metrics]
     page.text(results.notes)
     for title, rows in headline_tables(results).items():
         page.heading(title)
