@@ -41,7 +41,8 @@ AGENTS = {
     **{f"{arm}-{trial.seed}": (trial, {"features": arm}) for trial in PONGS for arm in ("frozen", "untrained")},
     **{f"{arm}-1": (PONGS[0], {"features": arm, "steps": steps}) for arm, steps in SLOW_ARMS.items()},
     "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 948_000}),
-    "invaders-1": (GROUPS[INVADERS][0], {"steps": 948_000}),
+    # The settings were tuned on seed 2.
+    **{f"invaders-{trial.seed}": (trial, {"steps": 948_000}) for trial in GROUPS[INVADERS] if trial.seed != 2},
 }
 JOBS: dict[str, tuple[Any, ...]] = {
     **{name: (_agent, name, *job) for name, job in AGENTS.items()},
@@ -63,7 +64,7 @@ def main() -> None:
     for name in (*AGENTS, "imagined-1"):
         result = results[name]
         before = 50_000 if result["steps_before"] is None else result["steps_before"]
-        winning = _first_winning(FOLDER / name) if name in AGENTS and name != "invaders-1" else None
+        winning = _first_winning(FOLDER / name) if name in AGENTS and "invaders" not in name else None
         returns = (f"{result['return_mean']:.1f} ± {result['return_std']:.1f}", f"{result['random_return_mean']:.1f}")
         seconds = f"{result['seconds']:.0f}" if "seconds" in result else ""
         row(name, f"{before + result['steps']:,}", *returns, f"{before + winning:,}" if winning else "", seconds)
