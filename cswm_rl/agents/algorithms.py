@@ -13,7 +13,7 @@ from cswm_envs.errors import InputError
 from cswm_rl.agents.config import Algorithm
 from cswm_rl.sb3.envs import single_env
 from cswm_rl.sb3.optimiser import MuonAndAdam
-from cswm_rl.training.run_folder import RunRecord, read_record
+from cswm_rl.training.run_folder import RunRecord
 
 PIXEL_REPLAY = 50_000  # Transitions. At 9x50x50 these take 2.3 GB.
 
@@ -65,7 +65,8 @@ PPO_WITH_LIVES = Setup(
 """For Atari games with lives, where a mistake costs rewards that lie far ahead."""
 PPO_IN_INVADERS = PPO_WITH_LIVES._replace(
     learning_rate=2.5e-3,
-    options=PPO_WITH_LIVES.options | {"n_steps": 32, "batch_size": 256, "gamma": 0.97, "gae_lambda": 0.9},
+    options=PPO_WITH_LIVES.options
+    | {"n_steps": 32, "batch_size": 256, "gamma": 0.97, "gae_lambda": 0.9, "ent_coef": 0.01},
 )
 INVADERS_HELD_FRAMES = 9  # The cannon moves a pixel in two frames, so a shorter action hardly changes what follows.
 NATURE_PPO = Setup(
@@ -90,8 +91,8 @@ def _ppo_on_slots(run: Path, record: RunRecord) -> Setup:
     return PPO_WITH_LIVES if single_env(run).reset(seed=0)[1]["lives"] else ON_SLOTS["ppo"]
 
 
-def choose_setup(name: Algorithm, run: Path, on_pixels: bool, nature: bool) -> Setup:
-    actions = (record := read_record(run)).actions
+def choose_setup(name: Algorithm, run: Path, record: RunRecord, on_pixels: bool, nature: bool) -> Setup:
+    actions = record.actions
     if (name, actions.kind) in (("dqn", "continuous"), ("sac", "discrete")):
         other = "sac" if name == "dqn" else "dqn"
         raise InputError(f"{name} cannot take this env's {actions}. Use --algo ppo, a2c or {other}.")

@@ -1,6 +1,8 @@
 """The five ways in which an agent may see its env."""
 
+import logging
 import warnings
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,53 +11,81 @@ import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
 
 from cswm_envs.errors import InputError
 from cswm_rl.agents.algorithms import Setup
-from cswm_rl.agents.config import Features
-from cswm_rl.models.world_model import WorldModel
+from cswm_rl.agents.config import AgentReadout, Features
 from cswm_rl.sb3 import VecSlots, make_env, policy_kwargs
+from cswm_rl.sb3.lane import Lane
 from cswm_rl.sb3.readout import Readout, SetReadout
 from cswm_rl.training.calibration import untrained_model
 from cswm_rl.training.run_folder import load, read_record
 
+log = logging.getLogger(__name__)
+
 CALIBRATION_ENVS, CALIBRATION_STEPS = 4, 512
 NATURE_LEAST_SIDE = 36
+GAMES_WITH_A_LANE = ("space_invaders",)
+LANE_HOLD = 4  # A player answers late, and one step of an action hardly moves it.
 
 
-def _untrained(run: Path, seed: int) -> WorldModel:
-    """Random weights, with the background and normalisation of a little random play, as a fair baseline needs."""
-    envs = make_env(run, CALIBRATION_ENVS, seed)
-    envs.action_space.seed(seed)
-    envs.reset()
-    seen: list[Any] = [
-        envs.step(np.array([envs.action_space.sample() for _ in range(CALIBRATION_ENVS)]))[0]
-        for _ in range(CALIBRATION_STEPS)
-    ]
-    envs.close()
-    return untrained_model(read_record(run).model_spec, seed, torch.from_numpy(np.concatenate(seen)))
+def _random_play(run: Path, seed: int, hold: int = 1) -> tuple[Tensor, Tensor]:
+    """``[T, envs]`` observations, and the actions that led to them."""
+    with closing(make_env(run, CALIBRATION_ENVS, seed, hold=hold)) as envs:
+        envs.action_space.seed(seed)
+        envs.reset()
+        actions = np.array(
+            [[envs.action_space.sample() for _ in range(CALIBRATION_ENVS)] for _ in range(CALIBRATION_STEPS // hold)]
+        )
+        return torch.from_numpy(np.array([envs.step(each)[0] for each in actions])), torch.from_numpy(actions)
 
 
 class Arm:
     """An agent with a fixed encoder learns on slots, and is given its encoder when it is saved."""
 
-    def __init__(self, run: Path, features: Features, readout: Readout, seed: int) -> None:
-        self._run, self._features, self._readout = run, features, readout
+    def __init__(self, run: Path, features: Features, readout: AgentReadout | None, seed: int) -> None:
+        self._run, self._features, self._record = run, features, read_record(run)
+        self._readout: Readout = "set" if readout == "set" else "flat"
         self.on_pixels = features not in ("frozen", "untrained")
-        self._model = _untrained(run, seed) if features in ("untrained", "scratch") else load(run)
-        height, width = self._model.spec.observation_shape[1:]
-        if features == "nature" and (min(height, width) < NATURE_LEAST_SIDE or readout != "flat"):
+        spec, env = self._record.model_spec, self._record.env
+        height, width = spec.observation_shape[1:]
+        if features == "nature" and (min(height, width) < NATURE_LEAST_SIDE or readout not in (None, "flat")):
             raise InputError(
-                f"The Nature CNN has no slots to read out as a set, and needs frames of {NATURE_LEAST_SIDE} pixels "
+                f"The Nature CNN has no slots for --readout, and needs frames of {NATURE_LEAST_SIDE} pixels "
                 f"a side or more; these are {height}x{width}. Choose other --features."
             )
+        untrained = features in ("untrained", "scratch")
+        # A fair baseline has the background and normalisation of real frames.
+        self._model = untrained_model(spec, seed, _random_play(run, seed)[0].flatten(0, 1)) if untrained else load(run)
+        lane_by_default = bool(features != "nature" and env and env.id in GAMES_WITH_A_LANE)
+        with_lane = readout == "lane" if readout else lane_by_default
+        self._lane = self._found_lane(seed, required=bool(readout)) if with_lane else None
+        self._played = (untrained + with_lane) * CALIBRATION_ENVS * CALIBRATION_STEPS
+
+    def _found_lane(self, seed: int, required: bool) -> Lane | None:
+        observations, actions = _random_play(self._run, seed, LANE_HOLD)
+        lane = Lane(self._model.spec.observation_shape, self._record.recipe.stacking)
+        if lane.fit(observations, self._model.action_vectors(actions)):
+            return lane
+        cause = "No colour in these frames moves with the actions, so there is no player to centre a lane on."
+        if required:
+            raise InputError(f"{cause} Use --readout flat.")
+        log.warning("%s The agent sees the slots alone.", cause)
+        return None
+
+    @property
+    def steps_before(self) -> int | None:
+        """Real steps that went into the features, where they are known."""
+        pretraining = self._record.transitions if self._features in ("frozen", "finetune") else 0
+        return None if pretraining is None else pretraining + self._played
 
     def envs(self, setup: Setup, sticky: float | None, workers: int, device: torch.device) -> VecEnv:
         """As the learner sees them. On a CPU each worker encodes its own frames, and a GPU takes all at once."""
         make = partial(make_env, self._run, setup.envs, sticky=sticky, hold=setup.hold, workers=workers)
         if self.on_pixels:
             return make()
-        encoded = partial(VecSlots, run=self._run, model=self._model, device=device)
+        encoded = partial(VecSlots, run=self._run, model=self._model, lane=self._lane, device=device)
         return make(wrapper=encoded) if device.type == "cpu" else encoded(make())
 
     def learner(self, setup: Setup, envs: VecEnv, **options: Any) -> BaseAlgorithm:
@@ -89,4 +119,4 @@ class Arm:
     def _pixel_extractor(self) -> dict[str, Any]:
         if self._features == "nature":
             return {}
-        return policy_kwargs(self._run, not self.on_pixels, readout=self._readout, model=self._model)
+        return policy_kwargs(self._run, not self.on_pixels, readout=self._readout, model=self._model, lane=self._lane)

@@ -8,6 +8,7 @@ from cswm_data.ranges import PositiveInt, Seed, Share
 
 Algorithm = Literal["ppo", "a2c", "dqn", "sac"]
 Features = Literal["frozen", "finetune", "untrained", "scratch", "nature"]
+AgentReadout = Literal["flat", "set", "lane"]
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,9 @@ class AgentConfig:
     features: Features = "frozen"
     """The run's encoder, frozen or fine-tuned; its network with random weights, frozen (untrained) or trained
     (scratch); or SB3's Nature CNN."""
-    readout: Literal["flat", "set"] = "flat"
-    """Give the policy the slots in a row, or pooled so that their order is lost."""
+    readout: AgentReadout | None = None
+    """Give the policy the slots in a row; pooled, so that their order is lost; or in a row, with the lane of pixels
+    that is in line with the player. Default: flat, or lane in Space Invaders."""
     steps: PositiveInt = 700_000
     """Steps in the env, rounded up to a whole rollout. The learning rate falls to zero over them."""
     seed: Seed = 0

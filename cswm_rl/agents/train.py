@@ -9,7 +9,7 @@ from stable_baselines3.common.logger import configure
 
 from cswm_data.schema import checked
 from cswm_rl.agents.algorithms import choose_setup
-from cswm_rl.agents.arms import CALIBRATION_ENVS, CALIBRATION_STEPS, Arm
+from cswm_rl.agents.arms import Arm
 from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.progress import CHECKPOINT, RECENT_EPISODES, RETURNS, Progress
 from cswm_rl.agents.schedules import CountHeldSteps, FadingEntropy
@@ -19,14 +19,7 @@ from cswm_rl.sb3.envs import playable_record
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.hardware import pick_device, torch_threads
 from cswm_rl.training.result_folder import ResultFolder
-from cswm_rl.training.run_folder import EVENTS, RunRecord
-
-
-def _steps_before(config: AgentConfig, record: RunRecord) -> int | None:
-    """Real steps that went into the encoder, where they are known."""
-    if config.features in ("frozen", "finetune"):
-        return record.transitions
-    return 0 if config.features == "nature" else CALIBRATION_ENVS * CALIBRATION_STEPS
+from cswm_rl.training.run_folder import EVENTS
 
 
 def train_agent(config: AgentConfig) -> dict[str, Any]:
@@ -36,7 +29,7 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
     out = config.out or Path("agents", f"{config.run.resolve().name}-{config.algo}-{config.features}")
     folder = ResultFolder(out, "agent", config, (AGENT, FILM, CHECKPOINT, RETURNS, EVENTS))
     arm = Arm(config.run, config.features, config.readout, config.seed)
-    setup = choose_setup(config.algo, config.run, arm.on_pixels, config.features == "nature")
+    setup = choose_setup(config.algo, config.run, record, arm.on_pixels, config.features == "nature")
     device = pick_device("cpu" if config.device == "auto" and not arm.on_pixels else config.device)
 
     # Idle threads spin, and on slots there is too little work to repay the cores that they take from the envs.
@@ -59,11 +52,10 @@ def train_agent(config: AgentConfig) -> dict[str, Any]:
             callbacks = [CountHeldSteps(setup), progress, FadingEntropy(setup)]
             learner.learn(max(0, config.steps - done), callbacks, reset_num_timesteps=False)
             learner.logger.close()
-        seconds, before = progress.seconds, _steps_before(config, record)
-        agent = arm.pixel_agent(setup, learner)
+        seconds, agent = progress.seconds, arm.pixel_agent(setup, learner)
         folder.finish(
             save_and_score(agent, config.run, out, config.episodes, config.seed, config.sticky, workers)
-            | {"steps": learner.num_timesteps, "steps_before": before, "seconds": seconds}
+            | {"steps": learner.num_timesteps, "steps_before": arm.steps_before, "seconds": seconds}
         )
         (out / CHECKPOINT).unlink()
     return folder.result

@@ -14,6 +14,7 @@ from cswm_data.schema import from_json, to_json
 from cswm_envs.errors import InputError
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.sb3.lane import Lane
 from cswm_rl.sb3.matching import View
 from cswm_rl.sb3.readout import Readout, SetReadout
 from cswm_rl.training.run_folder import load, new_model, read_record
@@ -37,6 +38,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         same_env: bool = True,
         image_key: str | None = None,
         readout: Readout = "flat",
+        lane: bytes | None = None,
     ) -> None:
         model_spec = from_json(ModelSpec, spec, "The extractor's spec")
         super().__init__(observation_space, model_spec.features)
@@ -46,15 +48,19 @@ class SlotExtractor(BaseFeaturesExtractor):
                 f"The env observes {observation_space}, and image_key is {image_key!r}. "
                 "Give policy_kwargs an image_key exactly when the observation is a Dict, naming its image."
             )
-        from_json(View, view, "The extractor's view").require(
-            parts[image_key] if image_key else observation_space, same_env
-        )
+        seen = from_json(View, view, "The extractor's view")
+        seen.require(parts[image_key] if image_key else observation_space, same_env)
         if readout not in get_args(Readout):
             raise InputError(f"readout must be 'flat' or 'set', not {readout!r}.")
         self.readout: nn.Module = nn.Identity()
         if readout == "set":
             self.readout = SetReadout(observation_space, model_spec.embedding_dim)
             self._features_dim = self.readout.features_dim
+        self.lane = None
+        if lane:
+            self.lane = Lane(model_spec.observation_shape, seen.stack)
+            self.lane.load_state_dict(safetensors.torch.load(lane))
+            self._features_dim += self.lane.features
         self._image_key = image_key
         self._other_keys = [key for key in parts if key != image_key]
         self._features_dim += sum(gym.spaces.flatdim(parts[key]) for key in self._other_keys)
@@ -66,7 +72,8 @@ class SlotExtractor(BaseFeaturesExtractor):
         images = observations[self._image_key] if self._image_key else observations
         # SB3 divides by 255 unless the policy has normalize_images=False, and does not tell the extractor.
         pixels = images * torch.where((images > 1).any(), 1.0, 255.0)
-        features = [self.readout(self.encoder(pixels).flatten(1)), *(observations[key] for key in self._other_keys)]
+        features = [self.readout(self.encoder(pixels).flatten(1)), *([self.lane(pixels)] if self.lane else [])]
+        features += [observations[key] for key in self._other_keys]
         return torch.cat([part.flatten(1) for part in features], dim=1)
 
     def train(self, mode: bool = True) -> Self:
@@ -88,6 +95,7 @@ def policy_kwargs(
     image_key: str | None = None,
     readout: Readout = "flat",
     model: WorldModel | None = None,
+    lane: Lane | None = None,
     **others: Any,
 ) -> dict[str, Any]:
     """``policy_kwargs`` for PPO, A2C, DQN or SAC. Call it once for each agent, as A2C and SAC edit the result.
@@ -95,7 +103,7 @@ def policy_kwargs(
     ``frozen=False`` fine-tunes the encoder. ``same_env=False`` accepts any env whose images have the right shape.
     ``image_key`` names the image in a Dict observation; its other entries are flattened and follow the slots.
     ``readout="set"`` pools the slots through a trainable MLP. ``model`` takes the place of the run's own.
-    ``others``, such as ``net_arch``, go to the policy.
+    A ``lane``'s features follow the slots. ``others``, such as ``net_arch``, go to the policy.
     """
     record = read_record(run)
     arguments = {
@@ -106,5 +114,6 @@ def policy_kwargs(
         "same_env": same_env,
         "image_key": image_key,
         "readout": readout,
+        "lane": lane and tensor_bytes(lane.state_dict()),
     }
     return {"features_extractor_class": SlotExtractor, "features_extractor_kwargs": arguments} | others

@@ -5,23 +5,25 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.sb3.lane import Lane
 from cswm_rl.sb3.matching import View
 from cswm_rl.training.run_folder import load, read_record
 
 
-def slot_space(model: WorldModel) -> gym.spaces.Box:
-    return gym.spaces.Box(-np.inf, np.inf, (model.spec.features,), np.float32)
+def slot_space(model: WorldModel, more: int = 0) -> gym.spaces.Box:
+    return gym.spaces.Box(-np.inf, np.inf, (model.spec.features + more,), np.float32)
 
 
 class VecSlots(VecEnvWrapper):
     """Encodes each observation once, for an ``MlpPolicy``. A frozen extractor does so again in every epoch.
 
-    ``model`` takes the place of the run's own.
+    ``model`` takes the place of the run's own. A ``lane``'s features follow the slots.
     """
 
     def __init__(
@@ -32,10 +34,11 @@ class VecSlots(VecEnvWrapper):
         same_env: bool = True,
         device: Any = "cpu",
         model: WorldModel | None = None,
+        lane: Lane | None = None,
     ) -> None:
         View.of(read_record(run)).require(venv.observation_space, same_env)
-        self._model = (model or load(run)).to(device)
-        super().__init__(venv, observation_space=slot_space(self._model))
+        self._model, self._lane = (model or load(run)).to(device), lane
+        super().__init__(venv, observation_space=slot_space(self._model, lane.features if lane else 0))
 
     def reset(self) -> NDArray[np.float32]:
         return self._encode(self.venv.reset())
@@ -48,4 +51,5 @@ class VecSlots(VecEnvWrapper):
         return self._encode(observations), rewards, dones, infos
 
     def _encode(self, observations: Any) -> NDArray[np.float32]:
-        return self._model.encode(observations).flatten(1).cpu().numpy()
+        slots = self._model.encode(observations).flatten(1).cpu()
+        return (torch.cat([slots, self._lane(torch.from_numpy(observations))], dim=1) if self._lane else slots).numpy()

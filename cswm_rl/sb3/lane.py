@@ -1,0 +1,99 @@
+"""The lane: the strip of the image that is in line with the player, and moves with it.
+
+Aiming and dodging need to know where small things are from the player, and slots show that poorly.
+"""
+
+from itertools import product
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cswm_envs.spec import StackSpec
+
+WIDTH, SECTIONS = 9, 10
+"""The lane is this many pixels wide, and is averaged into this many sections along its length."""
+LEAST_SPREAD = 0.5  # In the square root of levels. Keeps a place that random play left empty from being magnified.
+COLOUR_WEIGHTS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+NEARLY_BEST = 0.8
+LEAST_EXPLAINED = 0.07  # In square pixels. The best colour reaches about 0.03 by chance.
+
+
+def _coloured(frames: Tensor, colour: Tensor) -> Tensor:
+    return torch.unflatten(colour @ frames.flatten(-2), -1, frames.shape[-2:]).relu()
+
+
+def _centres(maps: Tensor) -> Tensor:
+    """The ``[..., 2]`` centres of mass of ``[..., H, W]`` maps, in pixels. An empty map's is the corner."""
+    profiles = (maps.sum(dim=-1), maps.sum(dim=-2))
+    moments = [profile @ torch.arange(profile.shape[-1]).to(profile) for profile in profiles]
+    return torch.stack(moments, dim=-1) / profiles[0].sum(dim=-1, keepdim=True).clamp(min=1e-3)
+
+
+def _explained_moves(places: Tensor, actions: Tensor) -> Tensor:
+    """The variance of the moves that the actions explain, along each axis."""
+    visible = places.any(dim=-1, keepdim=True)
+    # A move counts up to one pixel, so that the jumps of a blinking or restarting player cannot drown the rest.
+    moves = (places.diff(dim=0).clamp(-1, 1) * (visible[1:] & visible[:-1])).flatten(0, 1)
+    causes = actions[1:].flatten(0, 1)
+    return (causes @ (causes.pinverse() @ moves)).var(dim=0)
+
+
+class Lane(nn.Module):
+    """Gives the lane's brightness and motion, standardised. The player is whatever ``colour`` picks out."""
+
+    colour: Tensor
+    scenery: Tensor
+    """What ``colour`` picks out in every frame."""
+    moves_sideways: Tensor
+    mean: Tensor
+    spread: Tensor
+
+    features = 2 * SECTIONS * WIDTH
+
+    def __init__(self, observation_shape: tuple[int, ...], stack: StackSpec) -> None:
+        super().__init__()
+        self._depth, self._newest = stack.depth, stack.lags.index(0)
+        self.register_buffer("colour", torch.zeros(observation_shape[0] // stack.depth))
+        self.register_buffer("scenery", torch.zeros(observation_shape[1:]))
+        self.register_buffer("moves_sideways", torch.tensor(True))
+        self.register_buffer("mean", torch.zeros(self.features))
+        self.register_buffer("spread", torch.ones(self.features))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return (self._view(observations) - self.mean) / self.spread
+
+    def player(self, frames: Tensor) -> Tensor:
+        """The row and column of its centre."""
+        return _centres((_coloured(frames.float(), self.colour) - self.scenery).relu())
+
+    def fit(self, observations: Tensor, actions: Tensor) -> bool:
+        """Looks for the player without labels, as a colour whose centre the actions move, and says if there is one.
+
+        Takes ``[T, envs, C, H, W]`` observations of random play, and the ``[T, envs, A]`` vectors that led to them.
+        """
+        frames = observations.unflatten(2, (self._depth, -1))[:, :, self._newest].float()
+        colours = torch.tensor(list(product(COLOUR_WEIGHTS, repeat=len(self.colour))))
+        explained, areas = torch.zeros(len(colours), 2), torch.zeros(len(colours))
+        for number, colour in enumerate(colours):
+            maps = _coloured(frames, colour)
+            maps -= maps.amin(dim=(0, 1))
+            explained[number], areas[number] = _explained_moves(_centres(maps), actions), maps.count_nonzero()
+        # Of the colours that show the player, the one that covers least shows least else.
+        chosen = areas.where(explained.amax(dim=1) >= NEARLY_BEST * explained.max(), torch.inf).argmin()
+        self.colour, self.moves_sideways = colours[chosen], explained[chosen].argmax() == 1
+        self.scenery = _coloured(frames, self.colour).amin(dim=(0, 1))
+        spread, self.mean = torch.std_mean(self._view(observations.flatten(0, 1)), dim=0)
+        self.spread = spread + LEAST_SPREAD
+        return bool(explained.max() >= LEAST_EXPLAINED)
+
+    def _view(self, observations: Tensor) -> Tensor:
+        frames = observations.unflatten(1, (self._depth, -1))
+        newest = frames[:, self._newest].float()
+        maps = torch.stack([newest.mean(dim=1), (frames.amax(dim=1) - frames.amin(dim=1)).float().mean(dim=1)], dim=1)
+        y, x = self.player(newest).unbind(dim=-1)
+        maps, middle = (maps, x) if self.moves_sideways else (maps.mT, y)
+        columns = middle[:, None] + torch.arange(WIDTH).to(maps) - WIDTH // 2
+        shares = (1 - (torch.arange(maps.shape[3]).to(maps)[:, None] - columns[:, None]).abs()).relu()
+        lane = F.adaptive_avg_pool2d(maps @ shares[:, None], (SECTIONS, WIDTH))
+        return lane.flatten(1).sqrt()  # Missiles are faint.
