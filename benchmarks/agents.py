@@ -18,6 +18,11 @@ FOLDER = buffers.FOLDER / "agents"
 WINNING = 18
 SLOW_ARMS = {"finetune": 130_000, "scratch": 130_000, "nature": 180_000}
 """The steps that each takes in about the time that the frozen arm needs to win."""
+INVADERS_ARMS: dict[str, dict[str, Any]] = {
+    "frozen": {},
+    "untrained": {"features": "untrained"},
+    "flat": {"readout": "flat"},
+}
 
 
 def _agent(name: str, trial: Trial, options: dict[str, Any]) -> Scores:
@@ -41,8 +46,11 @@ AGENTS = {
     **{f"{arm}-{trial.seed}": (trial, {"features": arm}) for trial in PONGS for arm in ("frozen", "untrained")},
     **{f"{arm}-1": (PONGS[0], {"features": arm, "steps": steps}) for arm, steps in SLOW_ARMS.items()},
     "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 948_000}),
-    # The settings were tuned on seed 2.
-    **{f"invaders-{trial.seed}": (trial, {"steps": 948_000}) for trial in GROUPS[INVADERS] if trial.seed != 2},
+    **{
+        f"invaders-{name}-{trial.seed}": (trial, options | {"steps": 946_000})
+        for name, options in INVADERS_ARMS.items()
+        for trial in GROUPS[INVADERS]
+    },
 }
 JOBS: dict[str, tuple[Any, ...]] = {
     **{name: (_agent, name, *job) for name, job in AGENTS.items()},
