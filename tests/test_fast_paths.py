@@ -127,7 +127,7 @@ def test_patches_are_shared_only_where_they_repeat(tmp_path, density, kind):
 
 def test_importing_changes_no_global_setting(shell):
     script = """
-import logging, os, warnings, numpy, torch, stable_baselines3, ale_py
+import logging, os, warnings, numpy, torch, sklearn, stable_baselines3, ale_py
 def state():
     return (dict(os.environ), torch.get_num_threads(), torch.get_default_dtype(), torch.get_float32_matmul_precision(),
             torch.backends.cudnn.benchmark, torch.is_grad_enabled(), torch.get_rng_state().tolist(), numpy.geterr(),
