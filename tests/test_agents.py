@@ -64,7 +64,8 @@ def test_each_arm_has_the_encoder_that_it_names(dot_run, tmp_path, features, sam
 
 def test_a_lane_works_beside_an_encoder_that_is_trained(dot_run, tmp_path, device):
     result = train(dot_run, tmp_path, features="finetune", readout="lane", device=device)
-    assert all(weight.isfinite().all() for weight in PPO.load(result["agent"], device="cpu").policy.parameters())
+    policy = PPO.load(result["agent"], device="cpu").policy
+    assert policy.features_extractor.lane and all(weight.isfinite().all() for weight in policy.parameters())
 
 
 def test_the_nature_arm_plays_pong(pong_run, tmp_path):
