@@ -1,6 +1,7 @@
 """Saves the first step's gradients for several recipes. It is run alone, and under torchrun."""
 
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -40,4 +41,6 @@ def gradients(path, device):
 
 if __name__ == "__main__":
     with process_group(torch.device("cpu")) as own_device:
+        group = weakref.ref(torch.distributed.group.WORLD)
         torch.save(gradients(Path(sys.argv[1]), own_device), f"rank{int(follows())}.pt")
+    assert group() is None, "The group's threads are still running, and may abort the process as it exits."
