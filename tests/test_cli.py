@@ -94,6 +94,15 @@ def test_help_imports_nothing_heavy(shell, verb):
     assert not re.search(r"\| +(torch|gymnasium|numpy)$", result.stderr, re.MULTILINE)
 
 
+def test_agent_and_plan_say_what_they_played(pong_run, tmp_path, capsys):
+    options = ["--out", str(tmp_path), "--features", "untrained", "--steps", "1", "--workers", "1"]
+    assert main(["agent", str(pong_run), "--episodes", "1", *options]) == 0
+    printed = capsys.readouterr().out
+    assert "over 1 episode on fresh seeds" in printed and "after 2,048 for its features" in printed
+    assert main(["plan", str(pong_run), "--episodes", "2", "--max-steps", "1", "--samples", "8"]) == 0
+    assert "2 episodes of at most 1 step;" in capsys.readouterr().out
+
+
 def test_the_demo_runs_and_keeps_finished_stages(shell, tmp_path):
     command = ["cswm", "demo", "--collect-steps", 2500, "--train-steps", 10, "--agent-steps", 1, "--json"]
     result = json.loads(shell(*command).stdout)

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import cswm_rl
+from cswm_data.counts import counted
 from cswm_rl.cli.parsing import report
 
 
 def as_text(result: dict[str, Any]) -> str:
-    before = f", after {result['steps_before']:,} for the encoder" if result["steps_before"] else ""
+    before = f", after {result['steps_before']:,} for its features" if result["steps_before"] else ""
+    episodes = counted(len(result["returns"]), "episode")
     return (
-        f"Return {result['return_mean']:.1f} ± {result['return_std']:.1f} over {len(result['returns'])} episodes on "
+        f"Return {result['return_mean']:.1f} ± {result['return_std']:.1f} over {episodes} on "
         f"fresh seeds; random play scores {result['random_return_mean']:.1f}.\n"
         f"It took {result['steps']:,} real steps{before}.\n"
         f"Wrote {result['agent']} and {result['film']}."

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 import cswm_rl
+from cswm_data.counts import counted
 from cswm_rl.cli.parsing import report
 from cswm_rl.evaluation.config import BASELINES
 
@@ -25,12 +26,13 @@ def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[st
 
 def as_text(scores: dict[str, Any]) -> str:
     seen = scores["starts_seen_in_training"]
+    episodes = counted(scores["episodes"], "episode" if seen is None else "held-out episode")
     lines = [
-        f"{scores['run']} on {scores['episodes']} "
+        f"{scores['run']} on {episodes}. "
         + (
-            "episodes. It was imported, so its training data is not known."
+            "It was imported, so its training data is not known."
             if seen is None
-            else f"held-out episodes. {seen:.0%} of the starting observations also occur in training."
+            else f"{seen:.0%} of the starting observations also occur in training."
         ),
         *(f"The {score} does not apply: {reason}." for score, reason in scores["not_applicable"].items()),
         *_ranking_table("Project's rule", scores["ranking"]),

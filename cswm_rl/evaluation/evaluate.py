@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cswm_data.buffer import Buffer
+from cswm_data.counts import counted
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
@@ -38,7 +39,9 @@ def _unseen_episodes(config: EvalConfig, record: RunRecord, data: Trajectories, 
             "Collect another buffer with a new --seed, and give it as --data."
         )
     if config.data and (left_out := len(data.steps) - len(episodes)):
-        log.info("Leaving out the %d episodes of %s that %s was trained on.", left_out, config.data, config.run)
+        log.info(
+            "Leaving out the %s of %s that %s was trained on.", counted(left_out, "episode"), config.data, config.run
+        )
     return episodes
 
 

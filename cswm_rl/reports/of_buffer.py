@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cswm_data.buffer import Buffer
+from cswm_data.counts import counted
 from cswm_data.summary import summarise_buffer
 from cswm_rl.reports.page import Page
 from cswm_rl.training.slot_pictures import as_rgb, tiled
@@ -48,7 +49,8 @@ def report_buffer(page: Page, path: Path) -> None:
         "Env": info.env or "none",
         "Frames": info.observation,
         "Actions": info.actions,
-        "Size": f"{len(buffer):,} episodes, {buffer.transitions:,} transitions, {summary['bytes'] / 1e6:.1f} MB",
+        "Size": f"{counted(len(buffer), 'episode')}, {counted(buffer.transitions, 'transition')}, "
+        f"{summary['bytes'] / 1e6:.1f} MB",
         "Mean return": f"{summary['return_mean']:.4g}",
         **{key.replace("_", " ").capitalize(): value for key, value in info.origin.items() if key != "versions"},
     }

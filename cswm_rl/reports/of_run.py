@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cswm_data.counts import counted
 from cswm_envs.errors import InputError
 from cswm_rl.agents.progress import RETURNS
 from cswm_rl.evaluation.config import BASELINES, EvalConfig
@@ -88,7 +89,7 @@ def report_run(page: Page, run: Path, agents: Sequence[Path]) -> None:
         "Training": "imported"
         if record.imported
         else f"{recipe.objective} objective, {recipe.steps:,} updates, seed {recipe.seed}",
-        "Shown below": f"{len(episodes):,} {'held-out' if len(held_out) else 'training'} episodes",
+        "Shown below": counted(len(episodes), "held-out episode" if len(held_out) else "training episode"),
     }
     page.table([["", ""], *map(list, facts.items())])
     page.heading("Slots")

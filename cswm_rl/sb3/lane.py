@@ -53,7 +53,7 @@ class Lane(nn.Module):
 
     def __init__(self, observation_shape: tuple[int, ...], stack: StackSpec) -> None:
         super().__init__()
-        self._depth, self._newest = stack.depth, stack.lags.index(0)
+        self._depth, self._newest = stack.depth, stack.newest
         self.register_buffer("colour", torch.zeros(observation_shape[0] // stack.depth))
         self.register_buffer("scenery", torch.zeros(observation_shape[1:]))
         self.register_buffer("moves_sideways", torch.tensor(True))

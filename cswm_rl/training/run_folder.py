@@ -73,7 +73,7 @@ class RunRecord:
     @property
     def newest_frame(self) -> slice:
         """Its channels in an observation."""
-        channels, place = self.observation.frame_shape[0], self.recipe.stacking.lags.index(0)
+        channels, place = self.observation.frame_shape[0], self.recipe.stacking.newest
         return slice(place * channels, (place + 1) * channels)
 
     @property

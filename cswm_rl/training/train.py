@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from cswm_data.buffer import Buffer
+from cswm_data.counts import counted
 from cswm_data.files import is_empty, sole_writer
 from cswm_data.schema import differences
 from cswm_envs.errors import InputError
@@ -57,9 +58,10 @@ def fit(
     if record.recipe.similarity:
         log.info("Learning from %d images on %s.", len(data.state_rows(training)), trainer.device)
     else:
+        episodes = counted(len(training), "episode")
         log.info(
-            "Training the %s preset on %s, with actions %s: %d episodes, and %d held out.",
-            *(record.preset, trainer.device, record.recipe.action_mode, len(training), len(held_out)),
+            "Training the %s preset on %s, with actions %s: %s, and %d held out.",
+            *(record.preset, trainer.device, record.recipe.action_mode, episodes, len(held_out)),
         )
     from_leader((record, {name: tensor.cpu() for name, tensor in trainer.state().items()}))
     run_loop(trainer, data, held_out, out, finish)

@@ -94,5 +94,10 @@ class StackSpec:
         lags = list(range(self.depth))
         return lags if self.order == "newest_first" else lags[::-1]
 
+    @property
+    def newest(self) -> int:
+        """The newest frame's place in channel order."""
+        return self.lags.index(0)
+
     def __str__(self) -> str:
         return f"stack of {self.depth}, {self.order.replace('_', ' ')}"

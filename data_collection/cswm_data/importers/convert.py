@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from cswm_data.buffer import Buffer
+from cswm_data.counts import counted
 from cswm_data.episode import BufferInfo, Episode, has_row_per_frame
 from cswm_data.files import new_file
 from cswm_data.framing import Framer, Wanted
@@ -118,10 +119,10 @@ def import_data(config: ImportConfig) -> Path:
         buffer = Buffer(temporary)
     shape = "x".join(map(str, info.observation.frame_shape))
     log.info(
-        "Wrote %s: %d episodes, %d transitions, %s frames, %s.",
+        "Wrote %s: %s, %s, %s frames, %s.",
         out,
-        len(buffer),
-        buffer.transitions,
+        counted(len(buffer), "episode"),
+        counted(buffer.transitions, "transition"),
         shape,
         info.actions,
     )

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from cswm_data.counts import counted
 from cswm_data.hdf5 import damaged, reading, require_self_contained
 from cswm_data.importers.actions import infer_actions
 from cswm_data.importers.config import ImportConfig
@@ -47,7 +48,7 @@ def _groups(file: h5py.File, path: Path) -> list[h5py.Group]:
     if len({group["obs"].shape[1:] for group in filled}) != 1:
         raise damaged(path, "its episodes are empty, or their images differ in shape")
     if len(filled) < len(groups):
-        log.info("Leaving out %d episodes with no steps.", len(groups) - len(filled))
+        log.info("Leaving out %s with no steps.", counted(len(groups) - len(filled), "episode"))
     return filled
 
 
@@ -95,7 +96,7 @@ def _clips(path: Path, names: list[str], scale: PixelScale, stack: StackSpec) ->
             (before, after), actions = _stacks(file[name], scale, path), file[name]["action"][()]
             breaks = np.flatnonzero((before[1:] != after[:-1]).any(axis=(1, 2, 3))) + 1
             if len(breaks):
-                log.info("Episode %s jumps at %d steps, and is split there.", name[1:], len(breaks))
+                log.info("Episode %s jumps at %s, and is split there.", name[1:], counted(len(breaks), "step"))
             for start, stop in pairwise([0, *breaks, len(before)]):
                 images: list[NDArray[Any]] = [*_frames(before[start], stack), *_frames(after[start:stop], stack)[-1]]
                 yield Clip(f"episode {name[1:]}", images, {"actions": actions[start:stop]})
