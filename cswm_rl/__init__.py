@@ -1,5 +1,7 @@
 """Object-centric world models: ``collect``, ``train``, ``evaluate`` and ``load``."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +9,7 @@ if TYPE_CHECKING:
     from cswm_data.config import CollectConfig
     from cswm_data.exporters.config import ExportConfig
     from cswm_data.importers.config import ImportConfig
+    from cswm_data.importers.from_python import write_episodes
     from cswm_data.recording import RecordBuffer
     from cswm_rl.agents.collecting import collect
     from cswm_rl.agents.config import AgentConfig, ImagineConfig
@@ -67,7 +70,12 @@ __all__ = [
     "train",
     "train_agent",
     "transfer",
+    "write_episodes",
 ]
+
+if sys.platform == "linux" and not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"}:
+    # Idle threads spin as long as by default, but not at all while cswm_rl.training.crowding holds them back.
+    os.environ.update(OMP_WAIT_POLICY="passive", GOMP_SPINCOUNT="300000")
 
 # Names are imported at first use, so that --help and collection never wait for torch.
 _MODULES = {
@@ -103,6 +111,7 @@ _MODULES = {
     "train": "cswm_rl.training.train",
     "train_agent": "cswm_rl.agents.train",
     "transfer": "cswm_rl.downstream.run",
+    "write_episodes": "cswm_data.importers.from_python",
 }
 
 if not TYPE_CHECKING:

@@ -10,6 +10,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
 from cswm_envs.errors import InputError
+from cswm_envs.spec import ActionSpec
 from cswm_rl.agents.config import Algorithm
 from cswm_rl.sb3.envs import single_env
 from cswm_rl.sb3.optimiser import MuonAndAdam
@@ -27,8 +28,27 @@ class Setup(NamedTuple):
     hold: int = 1
     """The steps for which the learner holds each action. The finished agent chooses at every step."""
 
-    def build(self, policy: str, env: Any, extractor: dict[str, Any], **options: Any) -> BaseAlgorithm:
-        rate = LinearSchedule(self.learning_rate, 0.0, 1.0)
+    @property
+    def rollout(self) -> int:
+        """The env's steps from one update to the next."""
+        return int(self.envs * self.hold * self.options.get("n_steps", 1))
+
+    @property
+    def discount(self) -> float:
+        return float(self.options.get("gamma", 0.99))
+
+    def whole_rollouts(self, steps: int) -> int:
+        return -(-steps // self.rollout) * self.rollout
+
+    def warm_up(self, steps: int) -> int:
+        """The steps before a replay buffer is first used, which must leave some to learn in."""
+        return int(min(self.options["learning_starts"], steps // 2))
+
+    def build(self, policy: str, env: Any, extractor: dict[str, Any], steps: int, **options: Any) -> BaseAlgorithm:
+        # SB3 asks for the rate after each rollout, so a line that ended at zero would waste the last one.
+        share = self.rollout / self.whole_rollouts(steps)
+        rate = LinearSchedule(self.learning_rate * (1 + share), self.learning_rate * share, 1.0)
+        options |= {"learning_starts": self.warm_up(steps)} if "learning_starts" in self.options else {}
         return self.kind(policy, env, rate, policy_kwargs=self.policy | extractor, **(self.options | options))
 
 
@@ -91,11 +111,14 @@ def _ppo_on_slots(run: Path, record: RunRecord) -> Setup:
     return PPO_WITH_LIVES if single_env(run).reset(seed=0)[1]["lives"] else ON_SLOTS["ppo"]
 
 
-def choose_setup(name: Algorithm, run: Path, record: RunRecord, on_pixels: bool, nature: bool) -> Setup:
-    actions = record.actions
+def require_fitting(name: Algorithm, actions: ActionSpec) -> None:
     if (name, actions.kind) in (("dqn", "continuous"), ("sac", "discrete")):
         other = "sac" if name == "dqn" else "dqn"
         raise InputError(f"{name} cannot take this env's {actions}. Use --algo ppo, a2c or {other}.")
+
+
+def choose_setup(name: Algorithm, run: Path, record: RunRecord, on_pixels: bool, nature: bool) -> Setup:
+    require_fitting(name, record.actions)
     setup = _ppo_on_slots(run, record) if name == "ppo" else ON_SLOTS[name]
     if not on_pixels:
         return setup

@@ -9,18 +9,23 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
+from cswm_data.episode import StepCounts
 from cswm_envs.errors import InputError
 from cswm_rl.agents.algorithms import Setup
 from cswm_rl.agents.config import AgentReadout, Features
+from cswm_rl.agents.units import UnitActions, UnitRewards, require_bounds, to_env_units
 from cswm_rl.sb3 import VecSlots, make_env, policy_kwargs
+from cswm_rl.sb3.envs import single_env
 from cswm_rl.sb3.lane import Lane
 from cswm_rl.sb3.readout import Readout, SetReadout
 from cswm_rl.training.calibration import untrained_model
 from cswm_rl.training.run_folder import load, read_record
+from cswm_rl.training.seen import steps_behind
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +50,10 @@ class Arm:
     """An agent with a fixed encoder learns on slots, and is given its encoder when it is saved."""
 
     def __init__(self, run: Path, features: Features, readout: AgentReadout | None, seed: int) -> None:
-        self._run, self._features, self._record = run, features, read_record(run)
+        self._run, self._features, self._record, self._seed = run, features, read_record(run), seed
+        with single_env(run) as probe:
+            self._action_space = probe.action_space
+        require_bounds(self._action_space)
         self._readout: Readout = "set" if readout == "set" else "flat"
         self.on_pixels = features not in ("frozen", "untrained")
         spec, env = self._record.model_spec, self._record.env
@@ -75,10 +83,17 @@ class Arm:
         return None
 
     @property
-    def steps_before(self) -> int | None:
-        """Real steps that went into the features, where they are known."""
-        pretraining = self._record.transitions if self._features in ("frozen", "finetune") else 0
-        return None if pretraining is None else pretraining + self._played
+    def steps_before(self) -> StepCounts:
+        """The real steps that went into the features."""
+        pretraining = steps_behind(self._run) if self._features in ("frozen", "finetune") else {}
+        return pretraining | ({f"random play {self._seed}": self._played} if self._played else {})
+
+    def in_learners_units(self, envs: VecEnv, setup: Setup) -> VecEnv:
+        """Atari's rewards are left as they are, since learners see their signs."""
+        if self._record.env and self._record.env.atari:
+            return envs
+        envs = UnitRewards(envs, self._record.reward_scale, setup.discount)
+        return UnitActions(envs, self._action_space) if isinstance(self._action_space, Box) else envs
 
     def envs(self, setup: Setup, sticky: float | None, workers: int, device: torch.device) -> VecEnv:
         """As the learner sees them. On a CPU each worker encodes its own frames, and a GPU takes all at once."""
@@ -88,23 +103,29 @@ class Arm:
         encoded = partial(VecSlots, run=self._run, model=self._model, lane=self._lane, device=device)
         return make(wrapper=encoded) if device.type == "cpu" else encoded(make())
 
-    def learner(self, setup: Setup, envs: VecEnv, **options: Any) -> BaseAlgorithm:
+    def learner(self, setup: Setup, envs: VecEnv, steps: int, **options: Any) -> BaseAlgorithm:
         if self.on_pixels:
-            return setup.build("CnnPolicy", envs, self._pixel_extractor(), **options)
+            return setup.build("CnnPolicy", envs, self._pixel_extractor(), steps, **options)
         pooling = {
             "features_extractor_class": SetReadout,
             "features_extractor_kwargs": {"slot_size": self._model.spec.embedding_dim},
         }
-        return setup.build("MlpPolicy", envs, pooling if self._readout == "set" else {}, **options)
+        return setup.build("MlpPolicy", envs, pooling if self._readout == "set" else {}, steps, **options)
 
     def pixel_agent(self, setup: Setup, learner: BaseAlgorithm) -> BaseAlgorithm:
-        """The same policy, for the observations of ``make_env``."""
-        if self.on_pixels:
-            return learner
+        """The same policy, for the observations and actions of ``make_env``."""
+        agent = learner if self.on_pixels else self._with_encoder(setup, learner)
+        if isinstance(self._action_space, Box):
+            to_env_units(agent, self._action_space)
+        return agent
+
+    def _with_encoder(self, setup: Setup, learner: BaseAlgorithm) -> BaseAlgorithm:
         envs = make_env(self._run)
         small_replay = {"buffer_size": setup.envs * 1000} if "buffer_size" in setup.options else {}
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # That one env cannot fill a batch.
-            agent = setup.build("CnnPolicy", envs, self._pixel_extractor(), device="cpu", **small_replay)
+            agent = setup.build(
+                "CnnPolicy", envs, self._pixel_extractor(), learner.num_timesteps, device="cpu", **small_replay
+            )
         envs.close()
         learned = {
             name.replace("features_extractor.", "features_extractor.readout."): tensor

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from cswm_data.ranges import PositiveInt, Seed, Share
+from msgspec import Meta
 
+from cswm_data.ranges import PositiveInt, Seed, Share, Workers
+
+Episodes = Annotated[int, Meta(ge=1, le=10_000)]
 Algorithm = Literal["ppo", "a2c", "dqn", "sac"]
 Features = Literal["frozen", "finetune", "untrained", "scratch", "nature"]
 AgentReadout = Literal["flat", "set", "lane"]
@@ -28,21 +31,21 @@ class AgentConfig:
     """Give the policy the slots in a row; pooled, so that their order is lost; or in a row, with the lane of pixels
     that is in line with the player. Default: flat, or lane in Space Invaders."""
     steps: PositiveInt = 700_000
-    """Steps in the env, rounded up to a whole rollout. The learning rate falls to zero over them."""
+    """Steps in the env, rounded up to a whole rollout. The learning rate falls over them."""
     seed: Seed = 0
     """Seeds the agent and its envs."""
     sticky: Share | None = None
     """The chance at each frame that the last action is repeated. Default: the buffer's."""
-    episodes: PositiveInt = 20
+    episodes: Episodes = 20
     """Episodes of the final score."""
-    workers: PositiveInt | None = None
+    workers: Workers | None = None
     """Processes that step envs. Default: one per core."""
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto takes CUDA only for an encoder that is trained."""
     resume: bool = False
-    """Continue an interrupted agent that had the same options."""
+    """Continue an interrupted agent that had the same options, or start if there is none."""
     overwrite: bool = False
-    """Replace an existing agent."""
+    """Replace an existing agent, once the new one is whole."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,13 @@ class ImagineConfig:
     """The share of random actions when collecting."""
     seed: Seed = 0
     """Seeds every stage."""
-    episodes: PositiveInt = 10
+    episodes: Episodes = 10
     """Episodes of the final score."""
-    workers: PositiveInt | None = None
+    workers: Workers | None = None
     """Processes that step envs. Default: one per core."""
     device: str = "auto"
     """Where the world model trains: cpu, cuda, cuda:N or mps."""
     resume: bool = False
-    """Continue an interrupted loop that had the same options."""
+    """Continue an interrupted loop that had the same options, or start if there is none."""
     overwrite: bool = False
-    """Replace an existing result."""
+    """Replace an existing result, once the new one is whole."""

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
 from cswm_data.config import CollectConfig
+from cswm_data.episode import StepCounts
 from cswm_data.plan import plan_collection
 from cswm_data.schema import from_json
 from cswm_envs.build import make_frame_env
@@ -22,6 +22,7 @@ from cswm_envs.errors import InputError
 from cswm_rl.sb3.matching import LABEL, View, env_name
 from cswm_rl.training.hardware import torch_threads
 from cswm_rl.training.run_folder import seeded
+from cswm_rl.training.seen import REAL_STEPS
 
 SPEC_OPTIONS = ("size", "crop", "grey", "resample", "frame_skip", "max_pool")
 
@@ -35,20 +36,28 @@ class SavedPolicy:
                 f"--policy must be random, or an agent.zip that Stable-Baselines3 saved, and {path} is not."
             )
         self._path, self._explore = path.resolve(), explore
-        self.description = f"agent {xxhash.xxh3_64_hexdigest(path.read_bytes())}, exploring {explore:g}"
+        name = f"agent {xxhash.xxh3_64_hexdigest(path.read_bytes())}"
+        self.description = f"{name}, exploring {explore:g}"
         if not hasattr(self._policy.observation_space, LABEL):
             raise InputError(f"{path} was not trained on cswm_rl.sb3.make_env, so what it must be shown is not known.")
         self._view = from_json(View, getattr(self._policy.observation_space, LABEL), str(path))
+        self.steps_behind: StepCounts = self._saved.get(REAL_STEPS) or {name: self._saved["num_timesteps"]}
+        self._episode: list[NDArray[np.uint8]] | None = None
+        self._memory: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A policy is sent with every piece of work, so each worker loads the network itself."""
-        return {name: value for name, value in vars(self).items() if name != "_policy"}
+        return {name: value for name, value in vars(self).items() if name not in ("_policy", "_saved")} | {
+            "_episode": None,
+            "_memory": None,
+        }
 
     @cached_property
     def _policy(self) -> BasePolicy:
         try:
             saved, weights, _ = load_from_zip_file(self._path, device="cpu")
             assert saved
+            self._saved = saved
             options = saved["policy_kwargs"] | {"use_sde": True} if saved["use_sde"] else saved["policy_kwargs"]
             with seeded(0):
                 policy: BasePolicy = saved["policy_class"](
@@ -69,9 +78,7 @@ class SavedPolicy:
         if (found := View(env_name(plan.env), replace(plan.observation, sticky=0.0), view.stack)) != view:
             raise InputError(f"The env does not match {self._path}.\n  The agent saw {view}\n  The env gives {found}")
         with make_frame_env(plan.env, plan.observation) as env:
-            if type(env.action_space) is not type(space) or gym.spaces.flatdim(env.action_space) != gym.spaces.flatdim(
-                space
-            ):
+            if env.action_space != space:
                 raise InputError(
                     f"{self._path} chooses from {space}, and the env takes {env.action_space}. Check its options."
                 )
@@ -79,10 +86,14 @@ class SavedPolicy:
 
     def __call__(self, frames: list[NDArray[np.uint8]], rng: np.random.Generator) -> Any:
         space, seed = self._policy.action_space, int(rng.integers(2**31))
-        if rng.random() < self._explore:
+        starting, self._episode = frames is not self._episode, frames
+        observation = np.concatenate([frames[max(0, len(frames) - 1 - lag)] for lag in self._view.stack.lags])
+        with seeded(seed), torch_threads(1):  # A recurrent agent must also see the steps at which it does not choose.
+            action, self._memory = self._policy.predict(
+                observation, None if starting else self._memory, np.array([starting])
+            )
+        own_share = self._saved.get("exploration_rate", 0)  # DQN keeps some of its random actions.
+        if rng.random() < 1 - (1 - self._explore) * (1 - own_share):
             space.seed(seed)
             return space.sample()
-        observation = np.concatenate([frames[max(0, len(frames) - 1 - lag)] for lag in self._view.stack.lags])
-        with seeded(seed), torch_threads(1):
-            action = self._policy.predict(observation)[0]
-        return int(action) if isinstance(space, gym.spaces.Discrete) else action
+        return action

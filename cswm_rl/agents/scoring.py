@@ -15,6 +15,7 @@ from cswm_data.files import replacing
 from cswm_rl.evaluation.fresh_play import FRESH_SEED
 from cswm_rl.sb3.envs import make_env, single_env
 from cswm_rl.training.run_folder import read_record
+from cswm_rl.training.slot_pictures import as_rgb
 
 AGENT, FILM = "agent.zip", "play.gif"
 FILM_FRAMES, FRAME_MILLISECONDS, FILM_SIDE = 600, 50, 200
@@ -41,7 +42,7 @@ def _film(act: Actor, run: Path, seed: int, sticky: float | None, path: Path) ->
     with single_env(run, sticky) as env:
         observation, _ = env.reset(seed=FRESH_SEED + seed)
         while len(pictures) < FILM_FRAMES:
-            frame = observation[record.newest_frame].transpose(1, 2, 0).squeeze()
+            frame = as_rgb(observation[record.newest_frame])
             picture = Image.fromarray(np.asarray(env.render() if record.env and record.env.atari else frame))
             zoom = max(1, FILM_SIDE // max(picture.size))
             picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
@@ -77,6 +78,4 @@ def save_and_score(
         "return_std": float(np.std(returns)),
         "returns": returns,
         "random_return_mean": float(np.mean(random_returns)),
-        "agent": str(out / AGENT),
-        "film": str(out / FILM),
     }

@@ -1,10 +1,14 @@
 """The ``cswm`` command. Each verb is a module here with ``main(arguments)``, imported only when it is called."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
+
+import cswm_rl
 
 VERBS = {
     "collect": "Roll out a policy in an env, into a buffer.",
@@ -31,6 +35,11 @@ def _usage() -> str:
     return f"usage: cswm VERB [OPTIONS]\n\n{verbs}\ncswm VERB --help lists a verb's options."
 
 
+def options_of(verb: str) -> set[str]:
+    config = getattr(cswm_rl, f"{verb.capitalize()}Config")
+    return {option.name for option in fields(config)}
+
+
 def _run(verb: str, arguments: Sequence[str]) -> int:
     for package in ("cswm_data", "cswm_rl"):
         logger = logging.getLogger(package)
@@ -38,18 +47,23 @@ def _run(verb: str, arguments: Sequence[str]) -> int:
         logger.setLevel(logging.INFO)
     # Lets module:id name a module in the working folder. Last, so that it shadows nothing installed.
     sys.path.append(str(Path.cwd()))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         import_module(f"cswm_rl.cli.{verb}").main(arguments)
     except KeyboardInterrupt:
-        remedy = " Repeat the command with --resume to continue." if verb in RESUMABLE else ""
+        remedy = (
+            " Repeat the command with --resume, in place of any --overwrite, to continue." if verb in RESUMABLE else ""
+        )
         print(f"\ncswm {verb}: interrupted.{remedy}", file=sys.stderr)
         return 130
     except Exception as error:
+        from cswm_data.advice import within_reach
         from cswm_envs.errors import CswmError  # Imports Gymnasium, which --help should not wait for.
 
         if not isinstance(error, CswmError | OSError):
             raise
-        print(f"cswm {verb}: {error}", file=sys.stderr)
+        print(f"cswm {verb}: {within_reach(str(error), options_of(verb))}", file=sys.stderr)
         return 1
     return 0
 

@@ -30,7 +30,7 @@ def as_text(scores: dict[str, Any]) -> str:
     lines = [
         f"{scores['run']} on {episodes}. "
         + (
-            "It was imported, so its training data is not known."
+            "It comes from an imported model, whose training data is not known."
             if seen is None
             else f"{seen:.0%} of the starting observations also occur in training."
         ),

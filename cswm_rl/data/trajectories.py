@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cswm_data.buffer import Buffer
+from cswm_envs.errors import InputError
 from cswm_envs.spec import StackSpec
 from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
 from cswm_rl.data.row_store import RowStore
@@ -31,21 +32,29 @@ class Trajectories:
         lengths = np.concatenate([np.diff(buffer.frame_offsets) for buffer in buffers])
         leads = np.concatenate([np.full(len(buffer), buffer.info.lead_frames) for buffer in buffers])
         self.last_row: Index = lengths.cumsum() - 1
-        self._top_row: Index = self.last_row + 1 - lengths
+        self.top_row: Index = self.last_row + 1 - lengths
         # A padded stack shows no motion, so states begin once the stack is full, unless lead frames fix the start.
         # However short an episode is, it keeps its last step.
-        self.first_row: Index = self._top_row + np.minimum(np.where(leads, leads, stack.depth - 1), lengths - 2)
+        self.first_row: Index = self.top_row + np.minimum(np.where(leads, leads, stack.depth - 1), lengths - 2)
         self.steps: Index = self.last_row - self.first_row
         self.episode_of_row: Index = np.repeat(np.arange(len(lengths)), lengths)
         rows = np.arange(lengths.sum())
-        self.stack_rows: Index = np.maximum(rows[:, None] - stack.lags, self._top_row[self.episode_of_row, None])
+        self.stack_rows: Index = np.maximum(rows[:, None] - stack.lags, self.top_row[self.episode_of_row, None])
 
         self.frames = RowStore((len(rows), *buffers[0].info.observation.frame_shape), np.uint8, self.memory_bytes)
         self.frame_ids: Ids = np.concatenate([buffer.scan_frames(self.frames.append) for buffer in buffers])
         self.observation_ids: Ids = combine(self.frame_ids[self.stack_rows])
 
-        self._acting_rows = spans(self._top_row + leads, lengths - leads - 1)
+        self._acting_rows = spans(self.top_row + leads, lengths - leads - 1)
         self.actions = None if buffers[0].info.actions.kind == "none" else self.by_row("actions")
+        if self.actions is not None:
+            self.require_finite("actions")
+
+    def require_finite(self, column: str) -> None:
+        """Buffers of format version 1 could hold any number."""
+        for buffer in self.buffers:
+            if not np.isfinite(buffer.column(column)).all():
+                raise InputError(f"{buffer.path} has {column} that are NaN or infinite. Mend them, and collect again.")
 
     def by_row(self, column: str) -> NDArray[Any]:
         """A column with a value for each step, placed at the rows at which the steps began. Other rows are zero."""
@@ -70,14 +79,32 @@ class Trajectories:
         """Every row from which ``steps`` steps stay within one of the episodes."""
         return spans(self.first_row[episodes], np.maximum(self.steps[episodes] - steps + 1, 0))
 
-    def history_ids(self) -> Ids:
+    def frame_rows(self, episodes: Index) -> Index:
+        return spans(self.top_row[episodes], self.last_row[episodes] + 1 - self.top_row[episodes])
+
+    @property
+    def times(self) -> Index:
+        """For each row, the number of earlier frames in its episode."""
+        return np.arange(len(self.frame_ids)) - self.top_row[self.episode_of_row]
+
+    def _events(self, with_actions: bool) -> Ids:
+        """Each frame, with the action that led to it."""
+        if self.actions is None or not with_actions:
+            return self.frame_ids
+        action_bytes = self.actions.reshape(len(self.frame_ids), -1).view(np.uint8)
+        return self.frame_ids ^ combine(np.roll(action_bytes, 1, axis=0).astype(np.uint64))
+
+    def history_ids(self, with_actions: bool = True) -> Ids:
         """For each row, an identity of its episode's frames and actions up to that frame."""
-        events = self.frame_ids
-        if self.actions is not None:
-            action_bytes = self.actions.reshape(len(events), -1).view(np.uint8)
-            events = events ^ combine(np.roll(action_bytes, 1, axis=0).astype(np.uint64))
-        top = self._top_row[self.episode_of_row]
-        time = np.arange(len(events)) - top
-        terms = scramble(events) * odd_weights(time.max() + 1)[time]
+        times = self.times
+        terms = scramble(self._events(with_actions)) * odd_weights(times.max() + 1)[times]
         totals = terms.cumsum()
-        return np.asarray(totals - (totals - terms)[top])
+        return np.asarray(totals - (totals - terms)[self.top_row[self.episode_of_row]])
+
+    def stretch_ids(self, steps: int, with_actions: bool = True) -> Ids:
+        """For each row, an identity of the ``steps`` steps up to it, or of its history if that is shorter."""
+        events, weights = scramble(self._events(with_actions)), odd_weights(steps + 1)
+        ids = np.roll(scramble(self.frame_ids), steps) * weights[0]
+        for lag in range(steps):
+            ids += np.roll(events, lag) * weights[steps - lag]
+        return np.where(self.times < steps, self.history_ids(with_actions), ids)

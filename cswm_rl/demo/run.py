@@ -4,6 +4,7 @@ from typing import Any
 
 from cswm_data.collect import collect
 from cswm_data.config import CollectConfig
+from cswm_data.output import was_started
 from cswm_data.schema import checked
 from cswm_rl.agents.config import AgentConfig
 from cswm_rl.agents.train import train_agent
@@ -21,12 +22,15 @@ SCORED_GAMES = 2
 def run_demo(config: DemoConfig) -> dict[str, Any]:
     """The scores of ``cswm eval``, with the agent's file under ``"agent"`` and the page under ``"report"``."""
     config = checked(config)
-    shared: dict[str, Any] = {"seed": config.seed, "overwrite": config.overwrite, "resume": not config.overwrite}
-    buffer = collect(CollectConfig("Pong", config.out / "pong.h5", steps=config.collect_steps, **shared))
-    run = train(TrainConfig((buffer,), config.out / "run", steps=config.train_steps, **shared))
-    agent = train_agent(
-        AgentConfig(run, config.out / "agent", steps=config.agent_steps, episodes=SCORED_GAMES, **shared)
-    )
+
+    def stage(name: str) -> dict[str, Any]:
+        out = config.out / name
+        resume = was_started(out) and not config.overwrite
+        return {"out": out, "seed": config.seed, "overwrite": config.overwrite, "resume": resume}
+
+    buffer = collect(CollectConfig("Pong", steps=config.collect_steps, **stage("pong.h5")))
+    run = train(TrainConfig((buffer,), steps=config.train_steps, **stage("run")))
+    agent = train_agent(AgentConfig(run, steps=config.agent_steps, episodes=SCORED_GAMES, **stage("agent")))
     page = config.out / "report.html"
     if config.overwrite or not page.exists():
         report(ReportConfig(run, page, (config.out / "agent",), overwrite=True))

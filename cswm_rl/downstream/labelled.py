@@ -1,5 +1,6 @@
 """Labelled images, and how one image becomes an encoder's observation."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from cswm_data.buffer import frame_ids
 from cswm_data.image_folders import image_files, read_as_frame
 from cswm_data.limits import require_fits_memory
 from cswm_envs.errors import InputError
@@ -15,6 +17,9 @@ from cswm_envs.mnist import Split, load_digits
 from cswm_envs.moving_mnist import CANVAS
 from cswm_envs.spec import ObservationSpec
 from cswm_rl.training.run_folder import RunRecord
+from cswm_rl.training.seen import Seen
+
+log = logging.getLogger(__name__)
 
 TEST_SHARE = 0.2
 FEWEST_IMAGES_OF_A_CLASS = 3
@@ -64,14 +69,25 @@ def _digit_size(size: tuple[int, ...], record: RunRecord) -> tuple[int, int]:
     return max(1, min(size[0], *spec.size)), max(1, min(size[1], *spec.size))
 
 
-def read_digits(folder: Path | None, record: RunRecord) -> tuple[Labelled, Labelled, list[str]]:
+def _without_known(test: Labelled, train: Labelled, seen: Seen, source: object) -> Labelled:
+    known = seen | Seen(frames=frame_ids(train.images.numpy()))
+    new = test[torch.from_numpy(~known.has_frames(test.images.numpy()))]
+    if not len(new):
+        raise InputError(f"Every test image of {source} is also a training image, here or of the run. Give new ones.")
+    if len(new) < len(test):
+        log.info("Leaving out %d test images that are also training images, here or of the run.", len(test) - len(new))
+    return new
+
+
+def read_digits(folder: Path | None, record: RunRecord, seen: Seen) -> tuple[Labelled, Labelled, list[str]]:
     def read(split: Split) -> Labelled:
         images, labels = map(torch.tensor, load_digits(folder, split))
         if (size := _digit_size(images.shape[1:], record)) != images.shape[1:]:
             images = F.adaptive_avg_pool2d(images.float(), size).round().byte()
         return Labelled(images[:, None], labels.long())
 
-    return read("train"), read("test"), list("0123456789")
+    train = read("train")
+    return train, _without_known(read("test"), train, seen, "MNIST"), list("0123456789")
 
 
 def _by_class(folder: Path) -> dict[str, list[Path]]:
@@ -90,8 +106,10 @@ def _read(files: dict[str, list[Path]], classes: list[str], spec: ObservationSpe
     return Labelled(torch.from_numpy(frames), torch.tensor(labels))
 
 
-def read_classes(folder: Path, spec: ObservationSpec) -> tuple[Labelled, Labelled, list[str]]:
-    """Without a test folder, a fixed fifth of each class is the test set, and copies of an image stay together."""
+def read_classes(folder: Path, spec: ObservationSpec, seen: Seen) -> tuple[Labelled, Labelled, list[str]]:
+    """Without a test folder, a fixed fifth of each class is the test set, as far as it has images that the run has not
+    seen. Copies of an image stay together.
+    """
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Give --images one with a folder of images for each class.")
     parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
@@ -109,13 +127,17 @@ def read_classes(folder: Path, spec: ObservationSpec) -> tuple[Labelled, Labelle
         tests = _by_class(parts["test"])
         if not tests or tests.keys() - files.keys():
             raise InputError(f"{parts['test']} must hold images, in classes of {parts['train']}: {', '.join(classes)}.")
-        return train, _read(tests, classes, spec, folder), classes
+        return train, _without_known(_read(tests, classes, spec, folder), train, seen, folder), classes
     copies = train.images.flatten(1).unique(dim=0, return_inverse=True)[1]
     held, generator = torch.zeros(len(train), dtype=torch.bool), torch.Generator().manual_seed(0)
+    known = copies[torch.from_numpy(seen.has_frames(train.images.numpy()))]
     for label in range(len(classes)):
         distinct = copies[train.labels == label].unique()
         count = min(max(1, round(TEST_SHARE * len(distinct))), len(distinct) - 1)
-        held |= torch.isin(copies, distinct[torch.randperm(len(distinct), generator=generator)[:count]])
+        shuffled = distinct[torch.randperm(len(distinct), generator=generator)]
+        held |= torch.isin(copies, shuffled[~torch.isin(shuffled, known)][:count])
     if not held.any():
-        raise InputError(f"The images of each class in {folder} are all alike, so none can be held out.")
+        raise InputError(
+            f"The images of each class in {folder} are all alike, or known to the run, so none can be held out."
+        )
     return train[~held], train[held], classes

@@ -12,8 +12,10 @@ from cswm_rl.downstream.labelled import as_observations, read_classes, read_digi
 from cswm_rl.downstream.linear import linear_accuracy
 from cswm_rl.training.allocator import warm_allocator
 from cswm_rl.training.calibration import CALIBRATION_ROWS, untrained_model
+from cswm_rl.training.crowding import making_way
 from cswm_rl.training.hardware import pick_device
 from cswm_rl.training.run_folder import load, read_record
+from cswm_rl.training.seen import Seen
 
 DIGIT_LABELS = 6000
 FEWEST_STEPS, MOST_STEPS = 300, 1200
@@ -28,8 +30,13 @@ def transfer(config: TransferConfig) -> dict[str, Any]:
     model = load(config.run, device)
     if config.with_transition and not model.transition:
         raise InputError(f"{config.run} is an encoder alone. Leave --with-transition out.")
+    seen = Seen.read(config.run)
+    if not config.images:
+        seen.require_new_test_digits(config.run)
     train, test, classes = (
-        read_classes(config.images, record.observation) if config.images else read_digits(config.digits, record)
+        read_classes(config.images, record.observation, seen)
+        if config.images
+        else read_digits(config.digits, record, seen)
     )
     labels = config.labels or (len(train) if config.images else min(DIGIT_LABELS, len(train)))
     linear_labels = config.linear_labels or len(train)
@@ -46,7 +53,7 @@ def transfer(config: TransferConfig) -> dict[str, Any]:
     steps = config.steps or min(max(labels, FEWEST_STEPS), MOST_STEPS)
 
     result: dict[str, Any] = {"labels": labels, "linear_labels": linear_labels, "test_images": len(test), "chosen": {}}
-    with warm_allocator():
+    with warm_allocator(), making_way():
         for tuned, frozen, start in (("finetune", "linear", model), ("scratch", "linear_untrained", untrained)):
             classifier = Classifier(start, len(classes), config.with_transition).to(device)
             classifier, choice = fine_tune(classifier, train[:labels], steps, config.seed, tuned)

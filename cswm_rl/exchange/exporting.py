@@ -21,6 +21,8 @@ def export(config: ExportConfig) -> Path:
         raise InputError(
             f"Cannot export {config.path} to {config.to}: a buffer goes to minari or 2019, a run to torch."
         )
+    if config.stack and config.to != "2019":
+        raise InputError(f"--stack is for --to 2019, not {config.to}. Leave it out.")
     if config.to in BUFFER_EXPORTERS:
         BUFFER_EXPORTERS[config.to](Buffer(config.path), config)
     else:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
+from cswm_rl.models.units import ActionScale
 
 MOST_SLOTS, MOST_WEIGHTS = 256, 500_000_000
 
@@ -32,6 +33,7 @@ class ModelSpec:
     looks: int = 0
     """Slots of appearance, which follow the keypoints and which the transition leaves as they are."""
     slot_attention: SlotAttentionPlace = "none"
+    action_scale: ActionScale | None = None
 
     @property
     def slots(self) -> int:

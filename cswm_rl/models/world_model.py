@@ -19,6 +19,7 @@ from cswm_rl.models.paper_encoder import PaperEncoder
 from cswm_rl.models.paper_transition import PaperTransition
 from cswm_rl.models.slot_attention import SlotAttentionEncoder
 from cswm_rl.models.spec import ModelSpec
+from cswm_rl.models.units import ActionScale
 
 ENCODERS: dict[str, Callable[[ModelSpec], SlotEncoder]] = {
     "keypoint": KeypointEncoder,
@@ -50,9 +51,14 @@ class WorldModel(nn.Module):
     They give plain tensors when the weights are frozen, as those of :func:`cswm_rl.load` are.
     """
 
+    action_centres: Tensor
+    action_spreads: Tensor
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.spec = spec
+        self.spec, scale = spec, spec.action_scale or ActionScale.identity(spec.actions.size)
+        self.register_buffer("action_centres", torch.tensor(scale.centres), persistent=False)
+        self.register_buffer("action_spreads", torch.tensor(scale.spreads), persistent=False)
         variant = KeypointsAndLooks if spec.looks else SlotAttentionEncoder if spec.slot_attention != "none" else None
         self.encoder: SlotEncoder = (variant or ENCODERS[spec.encoder])(spec)
         self.transition = None if spec.transition == "none" else TRANSITIONS[spec.transition](spec)
@@ -116,8 +122,11 @@ class WorldModel(nn.Module):
         return self._split(history[:, -1], self._transit(list(history.unbind(1)), features))
 
     def action_vectors(self, actions: Tensor) -> Tensor:
+        """One-hot, or scaled from the env's own units."""
         if self.spec.actions.kind == "discrete":
             actions = actions[..., None] == torch.arange(self.spec.actions.size, device=actions.device)
+        else:
+            actions = (actions - self.action_centres) / self.action_spreads
         return actions.to(next(self.parameters()).dtype)
 
     def _action_features(self, actions: Tensor | None, like: Tensor, steps: int) -> Tensor:
@@ -164,4 +173,6 @@ class WorldModel(nn.Module):
             raise InputError(f"Actions must have the shape {shape}, but got {list(values.shape)}.")
         if kind == "discrete" and (values.is_floating_point() or ((values < 0) | (values >= size)).any()):
             raise InputError(f"Actions must be integers from 0 to {size - 1}, but got {values.unique().tolist()}.")
-        return values.to(next(self.parameters()).device)
+        if not values.isfinite().all():
+            raise InputError("Actions must be finite, but some are NaN or infinite.")
+        return values.to(self.action_centres.device if kind == "discrete" else self.action_centres)

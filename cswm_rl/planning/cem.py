@@ -30,9 +30,12 @@ def towards_goals(goals: Tensor, metric: Tensor) -> Score:
     return score
 
 
-def towards_reward(model: WorldModel, heads: Heads) -> Score:
+def towards_reward(model: WorldModel, heads: Heads, centre: float) -> Score:
+    """Rewards count from ``centre``, so that a large constant does not magnify the errors in predicted endings."""
+
     def score(paths: Tensor, actions: Tensor, owners: Tensor) -> Tensor:
         rewards, endings = heads(paths[:, :-1], model.action_vectors(actions))
+        rewards = rewards - centre
         going_on = DISCOUNT * (-endings).sigmoid()
         return torch.as_tensor(rewards[:, 0] + (going_on[:, :-1].cumprod(dim=1) * rewards[:, 1:]).sum(dim=1))
 
@@ -75,7 +78,9 @@ class Planner:
             return actions.where(torch.rand(shape, generator=self.generator) < KEPT_ODDS, copied)
         assert isinstance(self.space, gym.spaces.Box)
         low, high = torch.tensor(self.space.low), torch.tensor(self.space.high)
-        spread, mean = ((high - low) / 2).nan_to_num(posinf=1), ((high + low) / 2).nan_to_num(0, 0, 0)
+        bounded = (high - low).isfinite()
+        spread = ((high - low) / 2).where(bounded, self.model.action_spreads.cpu())
+        mean = ((high + low) / 2).where(bounded, self.model.action_centres.cpu())
         if elites is not None:
             spread, mean = torch.std_mean(elites, dim=1, keepdim=True)
         return (mean + spread * torch.randn(*shape, len(low), generator=self.generator)).clamp(low, high)

@@ -17,8 +17,8 @@ class PlanConfig:
     """A folder that cswm-train wrote."""
     goal: str | None = None
     """reward, an image file, or random for a new goal image in each episode. Default: reward if there is any."""
-    moves: PositiveInt = 10
-    """How far away a random goal is."""
+    moves: PositiveInt | None = None
+    """How far away a random goal is. Default: 10."""
     episodes: PositiveInt | None = None
     """Played side by side. Default: 100 towards an image, and 4 towards reward."""
     max_steps: PositiveInt | None = None

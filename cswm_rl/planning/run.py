@@ -29,7 +29,7 @@ from cswm_rl.training.run_folder import RunRecord, load
 from cswm_rl.training.sources import find_buffers, training_data
 
 MOST_EPISODES = 1000
-IMAGE_EPISODES, IMAGE_HORIZON = 100, 3
+IMAGE_EPISODES, IMAGE_HORIZON, MOVES = 100, 3, 10
 REWARD_EPISODES, REWARD_HORIZON, REWARD_STEPS = 4, 20, 1000
 
 Pixels = NDArray[np.uint8]
@@ -82,19 +82,28 @@ def plan(config: PlanConfig) -> dict[str, Any]:
     require_actions(config.run)
     model, goal = load(config.run, device), _goal(config, record)
     for_reward, newest = goal == "reward", record.newest_frame
+    if for_reward and config.moves:
+        raise InputError(
+            "--moves is the distance of a goal image, and the goal is reward. Give --goal, or leave it out."
+        )
+    moves = config.moves or MOVES
     episodes = config.episodes or (REWARD_EPISODES if for_reward else IMAGE_EPISODES)
     if episodes > MOST_EPISODES:
         raise InputError(f"--episodes can be at most {MOST_EPISODES}, since they are played side by side.")
-    steps = config.max_steps or (REWARD_STEPS if for_reward else 2 * config.moves)
+    steps = config.max_steps or (REWARD_STEPS if for_reward else 2 * moves)
     seeds = range(first := FRESH_SEED + config.seed * MOST_EPISODES, first + episodes)
     goals = None if goal in ("reward", "random") else np.array([_goal_frame(Path(goal), record)] * episodes)
     with ExitStack() as stack:
         envs = [stack.enter_context(single_env(config.run)) for _ in seeds]
         space = envs[0].action_space
         if for_reward:
-            scoring = towards_reward(model, load_simulator(config.run).heads.to(device))
+            scoring = towards_reward(
+                model,
+                load_simulator(config.run).heads.to(device),
+                0 if record.env and record.env.atari else record.reward_scale.centre,
+            )
         else:
-            goals = random_goals(envs[0], seeds, config.moves)[:, newest] if goals is None else goals
+            goals = random_goals(envs[0], seeds, moves)[:, newest] if goals is None else goals
             metric = slow_features(model, *training_data(config.run)[:2]).to(device)
             scoring = towards_goals(model.encode(np.tile(goals, (1, model.spec.stack, 1, 1))), metric)
         horizon = config.horizon or (REWARD_HORIZON if for_reward else IMAGE_HORIZON)

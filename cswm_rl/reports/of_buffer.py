@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cswm_data.buffer import Buffer
 from cswm_data.counts import counted
+from cswm_data.episode import STEPS_BEHIND
 from cswm_data.summary import summarise_buffer
 from cswm_rl.reports.page import Page
 from cswm_rl.training.slot_pictures import as_rgb, tiled
@@ -29,6 +30,8 @@ def _clips(page: Page, buffer: Buffer) -> None:
 def _counts(page: Page, name: str, caption: str, values: NDArray[Any], unit: str) -> None:
     """A bar for each value, or for each bin if there are many."""
     places, counts = np.unique(values := values[np.isfinite(values)], return_counts=True)
+    if not len(places):
+        return
     if len(places) > MOST_BARS:
         counts, edges = np.histogram(values, MOST_BARS)
         places = (edges[:-1] + edges[1:]) / 2
@@ -51,8 +54,12 @@ def report_buffer(page: Page, path: Path) -> None:
         "Actions": info.actions,
         "Size": f"{counted(len(buffer), 'episode')}, {counted(buffer.transitions, 'transition')}, "
         f"{summary['bytes'] / 1e6:.1f} MB",
-        "Mean return": f"{summary['return_mean']:.4g}",
-        **{key.replace("_", " ").capitalize(): value for key, value in info.origin.items() if key != "versions"},
+        "Mean return": "not finite" if summary["return_mean"] is None else f"{summary['return_mean']:.4g}",
+        **{
+            key.replace("_", " ").capitalize(): value
+            for key, value in info.origin.items()
+            if key not in ("versions", STEPS_BEHIND)
+        },
     }
     page.table([["", ""], *map(list, facts.items())])
     page.heading("Clips")

@@ -9,11 +9,11 @@ import numpy as np
 from cswm_data.counts import counted
 from cswm_envs.errors import InputError
 from cswm_rl.agents.progress import RETURNS
+from cswm_rl.agents.result_folder import was_made_from
 from cswm_rl.evaluation.config import BASELINES, EvalConfig
 from cswm_rl.evaluation.evaluate import evaluate
 from cswm_rl.reports import curves, slots
 from cswm_rl.reports.page import Page
-from cswm_rl.training.result_folder import was_made_from
 from cswm_rl.training.run_folder import load, read_record
 from cswm_rl.training.sources import training_data
 
@@ -98,7 +98,7 @@ def report_run(page: Page, run: Path, agents: Sequence[Path]) -> None:
         page.heading("Predictions")
         slots.predictions(page, model, data, episodes)
     page.heading("Scores")
-    if any(source.held_out for source in record.data):
+    if record.imported or len(held_out):
         scores = evaluate(EvalConfig(run, horizons=HORIZONS))
         _rankings(page, scores)
         _probes(page, scores)

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from cswm_data.files import new_file, new_folder
+from cswm_data.output import FileOutput, FolderOutput, Kind
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_rl.reports.config import ReportConfig
@@ -19,6 +19,16 @@ log = logging.getLogger(__name__)
 FIGURE_LIST = ".figures"
 
 
+def _figure_files(folder: Path) -> list[Path]:
+    if not (folder / FIGURE_LIST).is_file():
+        return []
+    names = {FIGURE_LIST, *(folder / FIGURE_LIST).read_text(encoding="utf-8").splitlines()}
+    return [file for file in folder.iterdir() if file.name in names]
+
+
+FIGURES = Kind("a report's figures", FIGURE_LIST, _figure_files)
+
+
 def report(config: ReportConfig) -> Path:
     """Writes the page and its folder of figures, and returns the page's path."""
     config = checked(config)
@@ -31,26 +41,20 @@ def report(config: ReportConfig) -> Path:
     if config.agents and not (path / RECORD).exists():
         raise InputError(f"--agents is for a run's report, and {path} is no run. Leave it out.")
     figures = out.with_name(f"{out.stem}-figures")
-    with new_file(out, config.overwrite, path) as temporary:
-        with new_folder(
-            figures, config.overwrite, lambda folder: (folder / FIGURE_LIST).exists(), "a report's figures"
-        ) as folder:
-            page = Page(folder)
-            if path.is_file():
-                report_buffer(page, path)
-            elif (path / RESULTS).exists():
-                report_study(page, path)
-            else:
-                report_run(page, path, config.agents)
-            names = {file.name for file in folder.iterdir()}
-            earlier = (
-                set((figures / FIGURE_LIST).read_text(encoding="utf-8").splitlines())
-                if (figures / FIGURE_LIST).exists()
-                else set()
-            )
-            (folder / FIGURE_LIST).write_text("\n".join(sorted(names)), encoding="utf-8")
-        for outdated in (file for file in figures.iterdir() if file.name in earlier - names):
-            outdated.unlink()
+    page_output, figure_output = (
+        FileOutput(out, config.overwrite, [path]),
+        FolderOutput(figures, FIGURES, config.overwrite),
+    )
+    with page_output.writing() as temporary, figure_output.writing() as folder:
+        page = Page(folder)
+        if path.is_file():
+            report_buffer(page, path)
+        elif (path / RESULTS).exists():
+            report_study(page, path)
+        else:
+            report_run(page, path, config.agents)
+        names = sorted(file.name for file in folder.iterdir())
+        (folder / FIGURE_LIST).write_text("\n".join(names), encoding="utf-8")
         temporary.write_text(page.html(), encoding="utf-8", errors="replace")
     log.info("Wrote %s, and its figures to %s.", out, figures)
     return out

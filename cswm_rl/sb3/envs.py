@@ -10,7 +10,7 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from cswm_envs.build import make_frame_env, registry_entry
+from cswm_envs.build import make_frame_env, registry_entry, with_whole_episodes
 from cswm_envs.errors import InputError
 from cswm_envs.wrappers import FrameSkip, Stacked
 from cswm_rl.sb3.matching import View
@@ -20,7 +20,7 @@ from cswm_rl.training.run_folder import RunRecord, read_record
 
 def playable_record(run: str | Path) -> RunRecord:
     record = read_record(run)
-    if record.env is None or record.actions.kind == "none":
+    if not record.is_playable:
         source = record.env.id if record.env else "data with no env"
         raise InputError(
             f"{run} was trained on {source}, which offers an agent no actions. Use a run from an env that does."
@@ -38,7 +38,7 @@ def _env_maker(run: str | Path, sticky: float | None) -> Callable[[], gym.Env[An
     entry = None if settings.atari else registry_entry(settings.id)
 
     def make() -> gym.Env[Any, Any]:
-        env = Stacked(make_frame_env(settings, spec, entry), stack)
+        env = Stacked(make_frame_env(with_whole_episodes(settings, entry), spec, entry), stack)
         view.label(env.observation_space)
         return env
 
@@ -46,7 +46,7 @@ def _env_maker(run: str | Path, sticky: float | None) -> Callable[[], gym.Env[An
 
 
 def single_env(run: str | Path, sticky: float | None = None, render_mode: str | None = None) -> gym.Env[Any, Any]:
-    """One of :func:`make_env`'s envs, which Gymnasium knows as ``cswm/Run-v0``. The run fixes how it renders."""
+    """One of :func:`make_env`'s envs, which Gymnasium knows as ``cswm/Run-v0``. It renders in any case."""
     return _env_maker(run, sticky)()
 
 

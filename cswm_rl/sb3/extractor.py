@@ -39,6 +39,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         image_key: str | None = None,
         readout: Readout = "flat",
         lane: bytes | None = None,
+        has_env: bool = False,
     ) -> None:
         model_spec = from_json(ModelSpec, spec, "The extractor's spec")
         super().__init__(observation_space, model_spec.features)
@@ -49,7 +50,7 @@ class SlotExtractor(BaseFeaturesExtractor):
                 "Give policy_kwargs an image_key exactly when the observation is a Dict, naming its image."
             )
         seen = from_json(View, view, "The extractor's view")
-        seen.require(parts[image_key] if image_key else observation_space, same_env)
+        seen.require(parts[image_key] if image_key else observation_space, same_env, has_env)
         if readout not in get_args(Readout):
             raise InputError(f"readout must be 'flat' or 'set', not {readout!r}.")
         self.readout: nn.Module = nn.Identity()
@@ -115,5 +116,6 @@ def policy_kwargs(
         "image_key": image_key,
         "readout": readout,
         "lane": lane and tensor_bytes(lane.state_dict()),
+        "has_env": record.is_playable,
     }
     return {"features_extractor_class": SlotExtractor, "features_extractor_kwargs": arguments} | others

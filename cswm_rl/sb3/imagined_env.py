@@ -16,6 +16,7 @@ from cswm_rl.sb3.slot_env import slot_space
 from cswm_rl.training.heads import load_simulator
 
 HORIZON = 20
+LEFT_THE_DATA = "left_the_data"
 LEEWAY = 0.25  # Of the range that a number has in the data.
 
 
@@ -79,7 +80,11 @@ class ImaginedEnv(VecEnv):
         dones, last = terminated | (self._ages >= self._horizon), following.flatten(1).numpy()
         infos: list[dict[str, Any]] = [{} for _ in dones]
         for env in np.flatnonzero(dones):
-            infos[env] = {"terminal_observation": last[env], "TimeLimit.truncated": not terminated[env]}
+            infos[env] = {
+                "terminal_observation": last[env],
+                "TimeLimit.truncated": not terminated[env],
+                LEFT_THE_DATA: bool(lost[env]),
+            }
         self._history[dones], self._ages[dones] = self._starts(int(dones.sum())), 0
         return self._observations(), rewards.numpy(), dones, infos
 

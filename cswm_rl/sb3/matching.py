@@ -42,10 +42,11 @@ class View:
         """SB3 shows an extractor nothing of an env but its observation space, so the view travels on that."""
         setattr(space, LABEL, to_json(self))
 
-    def require(self, space: gym.Space[Any], same_env: bool) -> None:
+    def require(self, space: gym.Space[Any], same_env: bool, labelled: bool) -> None:
+        """``labelled`` says that ``make_env`` can build the run's env, so one without its label is another."""
         found = from_json(View, getattr(space, LABEL), "The env's label") if hasattr(space, LABEL) else None
         fits = isinstance(space, gym.spaces.Box) and space.dtype == np.uint8 and space.shape == self.shape
-        if not fits or (same_env and found not in (None, self)):
+        if not fits or (same_env and found != self and (found or labelled)):
             remedy = " To reuse the encoder here all the same, pass same_env=False." if fits else ""
             raise InputError(
                 "The env does not match the encoder.\n"

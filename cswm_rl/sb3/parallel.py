@@ -20,6 +20,15 @@ from cswm_rl.training.allocator import warm_allocator
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 
 
+def _answer(envs: VecEnv, name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """A reset or step comes with the infos of the resets that it made, by env."""
+    result = getattr(envs, name)(*arguments, **options)
+    if name not in ("reset", "step"):
+        return result
+    infos = envs.unwrapped.reset_infos
+    return result, {int(env): infos[env] for env in (range(len(infos)) if name == "reset" else result[2].nonzero()[0])}
+
+
 def _serve(connection: Connection, pickled_maker: bytes, count: int) -> None:
     """Answers calls until the parent closes the pipe or dies. Ctrl-C is left to the parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -28,7 +37,7 @@ def _serve(connection: Connection, pickled_maker: bytes, count: int) -> None:
         while True:
             name, arguments, options = connection.recv()
             try:
-                answer = getattr(envs, name)(*arguments, **options)
+                answer = _answer(envs, name, arguments, options)
             except Exception as error:
                 answer = error
             connection.send(answer)
@@ -60,7 +69,7 @@ class ParallelEnvs(VecEnv):
                 connection.send(call)
             name, arguments, options = calls[0]
             try:
-                own = getattr(self._own, name)(*arguments, **options)
+                own = _answer(self._own, name, arguments, options)
             except Exception as error:
                 own = error
             answers = [own, *(connection.recv() for connection in self._connections)]
@@ -70,6 +79,13 @@ class ParallelEnvs(VecEnv):
             if isinstance(answer, Exception):
                 raise answer
         return answers
+
+    def _advance(self, calls: list[Call]) -> list[Any]:
+        answers = self._call(calls)
+        for share, (_, reset_infos) in zip(self._shares, answers, strict=True):
+            for place, info in reset_infos.items():
+                self.reset_infos[share[place]] = info
+        return [result for result, _ in answers]
 
     def _call_envs(self, name: str, indices: VecEnvIndices, /, *arguments: Any, **options: Any) -> list[Any]:
         wanted = list(self._get_indices(indices))
@@ -88,13 +104,13 @@ class ParallelEnvs(VecEnv):
         self._call([("set_options", ([self._options[env] for env in share],), {}) for share in self._shares])
         self._reset_seeds()
         self._reset_options()
-        return np.concatenate(self._call([("reset", (), {})] * len(self._shares)))
+        return np.concatenate(self._advance([("reset", (), {})] * len(self._shares)))
 
     def step_async(self, actions: Any) -> None:
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        answers = self._call([("step", (self._actions[share],), {}) for share in self._shares])
+        answers = self._advance([("step", (self._actions[share],), {}) for share in self._shares])
         observations, rewards, dones, infos = zip(*answers, strict=True)
         listed = [info for share in infos for info in share]
         return np.concatenate(observations), np.concatenate(rewards), np.concatenate(dones), listed

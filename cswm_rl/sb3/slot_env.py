@@ -36,7 +36,8 @@ class VecSlots(VecEnvWrapper):
         model: WorldModel | None = None,
         lane: Lane | None = None,
     ) -> None:
-        View.of(read_record(run)).require(venv.observation_space, same_env)
+        record = read_record(run)
+        View.of(record).require(venv.observation_space, same_env, record.is_playable)
         self._model, self._lane = (model or load(run)).to(device), lane
         super().__init__(venv, observation_space=slot_space(self._model, lane.features if lane else 0))
 

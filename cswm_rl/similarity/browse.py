@@ -14,17 +14,18 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from sklearn.metrics import euclidean_distances
 
-from cswm_data.files import new_file
 from cswm_data.image_folders import read_as_frame
+from cswm_data.output import FileOutput
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.similarity.config import BrowseConfig
 from cswm_rl.similarity.features import Vectors, embedded, embeddings
 from cswm_rl.similarity.surrogates import Classes, poset
-from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, WEIGHTS, load, read_record
+from cswm_rl.training.holding_out import split_episodes
+from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, load, read_record
 from cswm_rl.training.slot_pictures import as_rgb, tiled
-from cswm_rl.training.sources import find_buffers, require_unchanged, split_episodes
+from cswm_rl.training.sources import find_buffers, require_unchanged
 from cswm_rl.training.tensor_files import read_tensors
 
 PATH_CANDIDATES = 2000
@@ -125,7 +126,8 @@ def browse(config: BrowseConfig) -> dict[str, Any]:
     if out.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG file. Give --out a name such as {out.with_suffix('.png')}.")
     images = _Collection(config.run)
-    with new_file(out, config.overwrite, Path(config.nearest or config.run / WEIGHTS)) as temporary:
+    inputs = [Path(asked) for asked in (config.nearest, *(config.between or ())) if asked]
+    with FileOutput(out, config.overwrite, inputs).writing() as temporary:
         if config.nearest is not None:
             result, rows = images.nearest(images.frame(config.nearest), config.count)
         elif config.between:

@@ -42,9 +42,9 @@ class SimilarityConfig:
     device: str = "auto"
     """cpu, cuda, cuda:N or mps. auto takes CUDA if there is any, and else the CPU."""
     resume: bool = False
-    """Continue an interrupted run that had the same options."""
+    """Continue an interrupted run that had the same options, or start if there is none."""
     overwrite: bool = False
-    """Replace an existing run."""
+    """Replace an existing run, once the new one is whole."""
 
 
 @dataclass(frozen=True)

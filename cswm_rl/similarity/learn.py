@@ -1,8 +1,8 @@
 """The ``similarity`` verb."""
 
 import json
-import shutil
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 import torch
 
 from cswm_data.buffer import Buffer
-from cswm_data.files import TEMPORARY, replacing, require_resume_or_overwrite, sole_writer
+from cswm_data.files import TEMPORARY, replacing
+from cswm_data.output import FolderOutput
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_envs.mnist import load_digits
-from cswm_rl.data.split import held_out_episodes
+from cswm_envs.spec import StackSpec
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.similarity.config import SimilarityConfig
 from cswm_rl.similarity.features import STARTS, Vectors, embeddings, starting_features
@@ -26,12 +26,16 @@ from cswm_rl.similarity.objective import SimilarityObjective
 from cswm_rl.similarity.scores import digit_scores, position_scores
 from cswm_rl.similarity.sources import is_video, write_images
 from cswm_rl.training import run_folder
+from cswm_rl.training.crowding import making_way
 from cswm_rl.training.hardware import pick_device
+from cswm_rl.training.holding_out import hold_out, split_episodes
+from cswm_rl.training.planning import new_record
 from cswm_rl.training.presets import ENCODER_ALONE, PRESETS, Recipe
-from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, WEIGHTS, DataSource, RunRecord
-from cswm_rl.training.sources import split_episodes
+from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, RUN, WEIGHTS, RunRecord
+from cswm_rl.training.seen import Seen
+from cswm_rl.training.sources import require_unchanged
 from cswm_rl.training.tensor_files import write_tensors
-from cswm_rl.training.train import fit, require_free, require_same_run
+from cswm_rl.training.train import fit, require_same_run, saved_state
 from cswm_rl.training.trainer import Trainer
 
 BATCH, LEARNING_RATE = 128, 4e-3
@@ -40,7 +44,6 @@ FOR_SEPARATE_IMAGES: dict[str, Any] = {"encoder": "looks", "start": "hog", "clas
 
 
 def _source(config: SimilarityConfig) -> Path:
-    require_resume_or_overwrite(config.resume, config.overwrite)
     source = config.data or config.digits
     if not source or (config.data and config.digits):
         raise InputError("Give either --data, with a buffer, a video or a folder of images, or --digits.")
@@ -84,16 +87,51 @@ def _recipe(config: SimilarityConfig, images: int) -> Recipe:
     )
 
 
-def _plan(config: SimilarityConfig, buffer: Buffer, out: Path) -> tuple[RunRecord, Trajectories]:
-    default = replace(PRESETS["default"], stack=1)
-    data = Trajectories([buffer], default.stacking)
-    sources = [DataSource.of(buffer, out, held_out_episodes(np.diff(buffer.step_offsets), default.holdout))]
-    recipe = _recipe(config, len(data.state_rows(split_episodes([buffer], sources)[0])))
-    versions = {library: version(library) for library in ("cswm-rl", "torch", "numpy", "scikit-learn", "scikit-image")}
-    info = buffer.info
-    return RunRecord(
-        run_folder.FORMAT_VERSION, "default", recipe, info.observation, info.actions, info.env, sources, versions
-    ), data
+def _plan(config: SimilarityConfig, data: Trajectories, out: Path, ancestor: Path | None) -> RunRecord:
+    sources = hold_out(data, PRESETS["default"].holdout, Seen.read(ancestor) if ancestor else Seen(), out)
+    recipe = _recipe(config, len(data.state_rows(split_episodes(data.buffers, sources)[0])))
+    record = new_record("default", recipe, data, sources, ancestor)
+    versions = {library: version(library) for library in ("scikit-learn", "scikit-image")}
+    return replace(record, versions=record.versions | versions)
+
+
+def _learn(config: SimilarityConfig, source: Path, output: FolderOutput, device: torch.device) -> Trajectories:
+    out, ancestor = output.path, None if config.start in STARTS else Path(str(config.start))
+    stored = run_folder.read_record(output.earlier) if output.earlier else None
+    with output.writing() as folder, ExitStack() as tidying:
+        images = folder / f"{IMAGES}{TEMPORARY}"
+        tidying.callback(images.unlink, missing_ok=True)
+        names = None if h5py.is_hdf5(source) else write_images(config, images)
+        data = Trajectories([Buffer(images if names else source)], StackSpec(1))
+        first_features = _first_features(str(config.start), data, device)
+        if ancestor and config.digits:
+            Seen.read(ancestor).require_new_test_digits(ancestor)
+        record = _plan(config, data, out, ancestor)
+        if names:
+            own = replace(record.data[0], path=(out / IMAGES).resolve(), from_run=Path(IMAGES))
+            record = replace(record, data=[own])
+        if stored:
+            require_unchanged(data.buffers, stored, out)
+            require_same_run(stored, record, out)
+            record = stored
+        else:
+            run_folder.write_record(folder, record)
+        if names:
+            images.replace(folder / IMAGES)
+            with replacing(folder / NAMES) as temporary:
+                temporary.write_text(json.dumps(names), encoding="utf-8")
+        if not (folder / WEIGHTS).exists():
+            objective = partial(SimilarityObjective, config=config, starting_features=first_features)
+            training, _ = split_episodes(data.buffers, record.data)
+            trainer = Trainer(record, data, training, device, objective, saved_state(folder))
+
+            def write_classes() -> None:
+                assert isinstance(trainer.objective, SimilarityObjective)
+                found = vars(trainer.objective.classes())
+                write_tensors(folder / CLASSES, {name: torch.from_numpy(array) for name, array in found.items()})
+
+            fit(trainer, record, data, folder, ancestor, write_classes)
+    return data
 
 
 def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
@@ -103,42 +141,11 @@ def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
     usual = FOR_SCENES if source.is_file() else FOR_SEPARATE_IMAGES
     config = replace(config, **{name: getattr(config, name) or value for name, value in usual.items()})
     out = config.out or Path("runs", f"{source.resolve().stem if config.data else 'mnist'}-similarity")
-    stored = run_folder.read_record(out) if config.resume and run_folder.is_run(out) else None
-    if not stored:
-        require_free(out, config.overwrite)
-    with sole_writer(out, out):
-        names = None if h5py.is_hdf5(source) else write_images(config, out / f"{IMAGES}{TEMPORARY}")
-        buffer = Buffer(out / f"{IMAGES}{TEMPORARY}" if names else source)
-        record, data = _plan(config, buffer, out)
-        first_features = _first_features(str(config.start), data, device)
-        if names:
-            record = replace(
-                record, data=[replace(record.data[0], path=(out / IMAGES).resolve(), from_run=Path(IMAGES))]
-            )
-        if stored:
-            require_same_run(stored, record, data, out)
-        else:
-            run_folder.clear_run(out)
-            run_folder.write_record(out, record)
-        if names:
-            shutil.move(buffer.path, out / IMAGES)
-            data.buffers = [Buffer(out / IMAGES)]
-            with replacing(out / NAMES) as temporary:
-                temporary.write_text(json.dumps(names), encoding="utf-8")
-        training, held_out = split_episodes(data.buffers, record.data)
-        if not (out / WEIGHTS).exists():
-            objective = partial(SimilarityObjective, config=config, starting_features=first_features)
-            trainer = Trainer(record, data, training, device, objective)
-
-            def write_classes() -> None:
-                assert isinstance(trainer.objective, SimilarityObjective)
-                found = vars(trainer.objective.classes())
-                write_tensors(out / CLASSES, {name: torch.from_numpy(array) for name, array in found.items()})
-
-            fit(trainer, record, data, out, write_classes)
-    model = run_folder.load(out, device)
-    if config.digits:
-        return {"run": str(out)} | digit_scores(model, config.digits, config.loss)
-    return {"run": str(out)} | position_scores(
-        model, data, data.state_rows(training), data.state_rows(held_out), config.loss
-    )
+    output = FolderOutput(out, RUN, config.overwrite, config.resume, [source, Path(str(config.start), WEIGHTS)])
+    with making_way():
+        data = _learn(config, source, output, device)
+        model, seen = run_folder.load(out, device), Seen.read(out)
+        if config.digits:
+            return {"run": str(out)} | digit_scores(model, config.digits, seen, config.loss)
+        training, held_out = map(data.state_rows, split_episodes(data.buffers, run_folder.read_record(out).data))
+        return {"run": str(out)} | position_scores(model, data, training, held_out, seen, config.loss)

@@ -14,6 +14,7 @@ from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.similarity.features import Vectors, embedded, embeddings, hog_features, hog_of
 from cswm_rl.training.calibration import untrained_model
+from cswm_rl.training.seen import Seen
 
 ANCHORS_A_BLOCK = 500
 MOST_QUERIES, MOST_GALLERY = 2000, 10_000
@@ -36,18 +37,21 @@ def retrieval_auc(features: Vectors, labels: NDArray[Any]) -> float:
     return float(np.mean(areas))
 
 
-def digit_scores(model: WorldModel, folder: Path | None, name: str) -> dict[str, Any]:
+def digit_scores(model: WorldModel, folder: Path | None, seen: Seen, name: str) -> dict[str, Any]:
     images, labels = load_digits(folder, "test")
-    frames = images[:, None]
+    new = ~seen.has_frames(images[:, None])
+    if not new.any():
+        return {}
+    frames, labels = images[new, None], labels[new]
     return {"auc": {"hog": retrieval_auc(hog_of(frames), labels), name: retrieval_auc(embedded(model, frames), labels)}}
 
 
 def position_scores(
-    model: WorldModel, data: Trajectories, training: Index, held_out: Index, name: str
+    model: WorldModel, data: Trajectories, training: Index, held_out: Index, seen: Seen, name: str
 ) -> dict[str, Any]:
     """The mean absolute error of the object coordinates that each held-out frame takes from its nearest training frame.
 
-    Frames with a copy in training are left out, since every method finds that.
+    Frames with a copy in any training are left out, since every method finds that.
     """
     if not (coordinates := object_coordinates(data.buffers[0])):
         return {}
@@ -55,7 +59,7 @@ def position_scores(
     gallery, queries = (rng.permutation(rows[~np.isnan(truth[rows]).any(axis=1)]) for rows in (training, held_out))
     gallery, queries = (
         gallery[:MOST_GALLERY],
-        queries[~np.isin(data.frame_ids[queries], data.frame_ids[training])][:MOST_QUERIES],
+        queries[~np.isin(data.frame_ids[queries], seen.frames)][:MOST_QUERIES],
     )
     if not len(gallery) or not len(queries):
         return {}

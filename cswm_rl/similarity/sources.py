@@ -40,6 +40,13 @@ def _episodes(frames: Iterator[NDArray[np.uint8]]) -> Iterator[Episode]:
         group = following
 
 
+def _pictures(file: Path, name: str) -> Iterable[tuple[str, Pixels]]:
+    if not pictures.is_animated(file):
+        return [(name, pictures.read_picture(file))]
+    frames = enumerate(pictures.read_animation(file))
+    return ((f"{name}, frame {number}", pictures.as_levels(values, file)) for number, values in frames)
+
+
 def _named_images(config: SimilarityConfig) -> tuple[Iterable[tuple[str, Pixels]], bool | None]:
     """With whether all are grey, if that is known."""
     if not config.data:
@@ -47,9 +54,9 @@ def _named_images(config: SimilarityConfig) -> tuple[Iterable[tuple[str, Pixels]
         return ((f"digit {number}", digit[..., None]) for number, digit in enumerate(digits)), True
     if config.data.is_dir():
         files = image_files(config.data)
-        named = ((file.relative_to(config.data).as_posix(), pictures.read_picture(file)) for file in files)
+        named = (pair for file in files for pair in _pictures(file, file.relative_to(config.data).as_posix()))
         return named, all(map(pictures.is_grey, files))
-    source = videos.read(config.data, ImportConfig(config.data))
+    source = videos.read(config.data, ImportConfig(config.data, every_frame=True))
     images = chain.from_iterable(clip.images for clip in source.clips)
     return ((f"frame {number}", image) for number, image in enumerate(images)), source.grey
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cswm_data.ranges import PositiveInt
+from cswm_data.ranges import Workers
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class StudyConfig:
     """The folder for the jobs and the tables. Default: studies/NAME, or studies/NAME-small."""
     small: bool = False
     """Apply the spec's [small] table on top of the rest."""
-    workers: PositiveInt | None = None
+    workers: Workers | None = None
     """Local jobs at a time. Default: one per core."""
     scheduler: str | None = None
     """A Dask scheduler's address, such as tcp://127.0.0.1:8786. Its workers must see the same files."""

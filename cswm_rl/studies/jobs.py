@@ -13,11 +13,14 @@ import msgspec
 import xxhash
 
 from cswm_data.buffer import Buffer
+from cswm_data.episode import BufferInfo
 from cswm_data.image_folders import visible_files
-from cswm_data.plan import plan_collection
 from cswm_data.schema import from_plain, to_plain
+from cswm_envs.build import registry_entry
 from cswm_envs.errors import InputError
+from cswm_rl.studies.checks import check_agent, check_training, collected_info
 from cswm_rl.studies.spec import STAGES, Cell, Table
+from cswm_rl.studies.user_code import source_fingerprint
 from cswm_rl.training.options import complete_options, only_buffer
 from cswm_rl.training.run_folder import WEIGHTS
 
@@ -54,7 +57,7 @@ def _hash(value: Any) -> str:
 def fingerprint(path: Path) -> str:
     """Of a file's bytes, a run's weights, or a folder's files and their names."""
     if path.is_dir() and not (path / WEIGHTS).exists():
-        return _hash({str(file.relative_to(path)): fingerprint(file) for file in visible_files(path)})
+        return _hash({file.relative_to(path).as_posix(): fingerprint(file) for file in visible_files(path)})
     with (path / WEIGHTS if path.is_dir() else path).open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
@@ -65,6 +68,8 @@ class JobPlanner:
     def __init__(self, spec_path: Path, out: Path) -> None:
         self._spec_path, self._folder = spec_path, out.resolve() / "jobs"
         self._fingerprints: dict[str, str] = {}
+        self._collected: dict[str, BufferInfo] = {}
+        self._code: dict[str, str] = {}
         self.jobs: dict[Path, Job] = {}
 
     def chain(self, cell: Cell, seed: int) -> list[Job]:
@@ -82,6 +87,8 @@ class JobPlanner:
             if options.get(name) not in (None, "random"):
                 paths = options[name] if isinstance(options[name], list | tuple) else [options[name]]
                 identity[name] = list(map(partial(self._fingerprint, f"{stage}.{name}"), paths))
+        if stage in ("collect", "agent") and (env := self._info.env) and not env.atari:
+            identity["code"] = self._env_code(env.id)
         key = _hash([identity, after and after.folder.name, version("cswm-rl")])
         folder = self._folder / f"{stage}-{key}"
         return self.jobs.setdefault(folder, Job(stage, options, folder, after))
@@ -98,14 +105,26 @@ class JobPlanner:
         if takes_digits and not config.digits and (folder := os.environ.get("CSWM_MNIST_DIR")):
             config = replace(config, digits=Path(folder).expanduser())
         if stage == "collect":
-            plan_collection(config)
+            if repr(config) not in self._collected:
+                self._collected[repr(config)] = collected_info(config)
+            self._info = self._collected[repr(config)]
         if stage == "train":
             if after and config.data:
                 raise InputError(f"{self._spec_path} has both [collect] and train.data. Remove one.")
             config = complete_options(config if after or config.data else replace(config, data=(only_buffer(),)))
             for path in config.data:
-                Buffer(path)
+                self._info = Buffer(path).info
+            check_training(config, self._info)
+        if stage == "agent":
+            check_agent(config, self._info)
         return dict(to_plain(asdict(config)))
+
+    def _env_code(self, env_id: str) -> str:
+        if env_id not in self._code:
+            creator = registry_entry(env_id).entry_point
+            maker = creator.partition(":")[0] if isinstance(creator, str) else getattr(creator, "__module__", "")
+            self._code[env_id] = source_fingerprint([env_id.rpartition(":")[0], maker])
+        return self._code[env_id]
 
     def _fingerprint(self, key: str, path: str) -> str:
         if path not in self._fingerprints:

@@ -6,7 +6,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cswm_data.files import is_empty, replacing, sole_writer
+from cswm_data.advice import advising_keys
+from cswm_data.files import replacing
+from cswm_data.output import FolderOutput, Kind, was_started
 from cswm_data.schema import checked, to_json, to_plain
 from cswm_envs.errors import InputError, did_you_mean
 from cswm_rl.studies.config import StudyConfig
@@ -19,6 +21,7 @@ from cswm_rl.studies.tables import full_tables, markdown, write_csv
 log = logging.getLogger(__name__)
 
 TABLE = "table.md"
+STUDY = Kind("a study", RESULTS, lambda folder: list(folder.glob(RESULTS)), progress=(RESULTS,))
 USUAL_METRICS = (
     "eval.ranking.1.hits_at_1",
     "eval.ranking.10.no_transition.hits_at_1",
@@ -63,11 +66,11 @@ def _results(spec: Spec, title: str, runs: list[Run]) -> Results:
 
 
 def _write(out: Path, results: Results) -> None:
-    for name, rows in full_tables(results).items():
-        write_csv(out / name, rows)
     for name, text in ((RESULTS, to_json(results)), (TABLE, markdown(results))):
         with replacing(out / name) as temporary:
             temporary.write_text(text + "\n", encoding="utf-8")
+    for name, rows in full_tables(results).items():
+        write_csv(out / name, rows)
 
 
 def study(config: StudyConfig) -> dict[str, Any]:
@@ -78,10 +81,9 @@ def study(config: StudyConfig) -> dict[str, Any]:
     spec = read_spec(config.spec, config.small)
     out = config.out or Path("studies", config.spec.stem + "-small" * config.small)
     planner = JobPlanner(config.spec, out)
-    chains = [(cell, seed, planner.chain(cell, seed)) for cell in cells(spec, config.spec) for seed in spec.seeds]
-    if not (out / RESULTS).exists() and not is_empty(out):
-        raise InputError(f"{out} exists and is not a study, so it is left alone. Choose another --out.")
-    with sole_writer(out, out):
+    with advising_keys():
+        chains = [(cell, seed, planner.chain(cell, seed)) for cell in cells(spec, config.spec) for seed in spec.seeds]
+    with FolderOutput(out, STUDY, overwrite=False, resume=was_started(out)).writing():
         if not (out / RESULTS).exists():
             planned = [Run(cell.labels, seed, {}, {}, {}) for cell, seed, _ in chains]
             _write(out, Results(spec.title or config.spec.stem, spec.notes, [], None, planned))

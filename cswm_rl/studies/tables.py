@@ -116,7 +116,9 @@ def headline_tables(results: Results) -> dict[str, Rows]:
 
 def markdown(results: Results) -> str:
     def plain(cell: Any) -> str:
-        return re.sub(r"([\\|<>\[\]`*&])", r"\\\1", " ".join(str(cell).split()))
+        # An underscore between two letters is no emphasis, and metrics have many.
+        special = r"[\\|<>\[\]`*&~#$]|(?<![^\W_])_|_(?![^\W_])"
+        return re.sub(special, r"\\\g<0>", " ".join(str(cell).split()))
 
     parts = [f"# {plain(results.title)}"]
     for title, (header, *rows) in headline_tables(results).items():

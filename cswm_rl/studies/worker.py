@@ -9,10 +9,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import loky
 import msgspec
 from filelock import FileLock
 
+from cswm_data.advice import as_keys
 from cswm_data.files import replacing
+from cswm_data.output import was_started
 from cswm_data.schema import from_json, from_plain, to_json
 from cswm_data.workers import ONE_THREAD
 from cswm_envs.errors import CswmError
@@ -23,17 +26,29 @@ JOB, LOG = "job.json", "log.txt"
 VERBS = {"collect": "collect", "train": "train", "eval": "evaluate", "transfer": "transfer", "agent": "train_agent"}
 
 
+def _limits(threads: int | None) -> dict[str, str]:
+    """None means a Dask worker. Its nanny sets limits of one thread, which are meant for the worker itself."""
+    if threads:
+        return dict.fromkeys((*ONE_THREAD, "LOKY_MAX_CPU_COUNT"), str(threads))
+    share = max(1, loky.cpu_count() // import_module("distributed").get_worker().state.nthreads)
+    return {name: value for name, value in _limits(share).items() if os.environ.get(name, "1") == "1"}
+
+
 def launch(job: Job, working_folder: Path, threads: int | None) -> str | None:
     """Waits for the job, and returns why it failed if it did."""
     job.folder.mkdir(parents=True, exist_ok=True)
     with replacing(job.folder / JOB) as temporary:
         temporary.write_text(to_json(job), encoding="utf-8")
-    limits = dict.fromkeys((*ONE_THREAD, "LOKY_MAX_CPU_COUNT"), str(threads)) if threads else {}
     command = [sys.executable, "-P", "-m", "cswm_rl.studies.worker", str(job.folder / JOB)]
     with (
         (job.folder / LOG).open("ab") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=working_folder, env=os.environ | limits
+            command,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            cwd=working_folder,
+            env=os.environ | _limits(threads),
         ) as process,
     ):
         if not process.wait():
@@ -51,7 +66,7 @@ def _perform(job: Job) -> None:
     if "out" in options:
         outdated = (folder / RESULT).exists()
         out = folder / {"collect": BUFFER, "train": RUN, "agent": "agent"}[job.stage]
-        options |= {"out": str(out), "overwrite": outdated, "resume": not outdated}
+        options |= {"out": str(out), "overwrite": outdated, "resume": not outdated and was_started(out)}
     result: Any = getattr(import_module("cswm_rl"), VERBS[job.stage])(
         from_plain(STAGES[job.stage], options, str(folder / JOB))
     )
@@ -60,13 +75,17 @@ def _perform(job: Job) -> None:
         temporary.write_bytes(msgspec.json.encode(stored))
 
 
-def _exit_with_launcher() -> None:
-    os.read(sys.stdin.fileno(), 1)  # The launcher writes nothing, so this returns when it has gone.
+def _exit_with_launcher(pipe: int) -> None:
+    os.read(pipe, 1)  # The launcher writes nothing, so this returns when it has gone.
     os._exit(1)
 
 
 def main(path: Path) -> None:
-    threading.Thread(target=_exit_with_launcher, daemon=True).start()
+    # On Windows, a library that loads while a thread waits on standard input can hang, so the pipe moves aside.
+    pipe = os.dup(0)
+    with open(os.devnull) as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
+    threading.Thread(target=_exit_with_launcher, args=(pipe,), daemon=True).start()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     sys.path.append(str(Path.cwd()))  # For an env given as module:id.
     job = from_json(Job, path.read_bytes(), str(path))
@@ -76,7 +95,7 @@ def main(path: Path) -> None:
             if job.result() is None:
                 _perform(job)
         except (CswmError, OSError) as error:
-            sys.exit("\n" + " ".join(str(error).split()))
+            sys.exit("\n" + " ".join(as_keys(str(error)).split()))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from cswm_data.ranges import Count, PositiveFloat, PositiveInt, Seed, Share
+from cswm_data.ranges import LARGEST_COUNT, Count, PositiveFloat, PositiveInt, Seed, Share
 from cswm_rl.data.sampling import Augmentation, AugmentPer, Negatives
 
-AtLeastTwo = Annotated[int, Meta(ge=2)]
+AtLeastTwo = Annotated[int, Meta(ge=2, le=LARGEST_COUNT)]
 ObjectiveName = Literal["rollout", "hinge", "nt-xent", "scn", "simclr", "vince", "autoencoder", "vae"]
 Few = Annotated[int, Meta(ge=1, le=16)]
 PresetName = Literal["default", "paper", "thesis"]
@@ -69,7 +69,7 @@ class TrainConfig:
     """Numbers in a slot, D."""
     hidden_dim: PositiveInt | None = None
     """Hidden units."""
-    stack: PositiveInt | None = None
+    stack: Annotated[int, Meta(ge=1, le=5)] | None = None
     """Frames in an observation, up to 5. Default: 3, or 2 if episodes are short."""
     memory: Few | None = None
     """States that the transition sees. Default: 1."""
@@ -83,13 +83,13 @@ class TrainConfig:
     """The peak learning rate."""
     precision: Literal["auto", "float32", "bfloat16"] | None = None
     """Of the matrix products in training. Default: auto, which is bfloat16 where the hardware has it."""
-    device: str = "auto"
-    """cpu, cuda, cuda:N or mps. auto takes CUDA if there is any, and else the CPU."""
-    memory_gb: PositiveFloat = 1.0
-    """Frames that need more memory than this are read from a temporary file."""
+    device: str | None = None
+    """cpu, cuda, cuda:N or mps. Default: auto, which takes CUDA if there is any, and else the CPU."""
+    memory_gb: PositiveFloat | None = None
+    """Frames that need more memory than this are read from a temporary file. Default: 1."""
     config: Path | None = None
     """A TOML file of these options. Flags take precedence."""
     resume: bool = False
     """Continue an interrupted run, with the options that it stored."""
     overwrite: bool = False
-    """Replace an existing run."""
+    """Replace an existing run, once the new one is whole."""

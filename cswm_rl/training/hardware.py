@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -37,3 +38,18 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= 8
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+@contextmanager
+def whole_float32() -> Iterator[None]:
+    """Unless it is told otherwise, CUDA rounds the inputs of float32 convolutions to ten bits (TF32)."""
+    backends: Any = torch.backends
+    kernels = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]
+    usual = [each.fp32_precision for each in kernels]
+    for each in kernels:
+        each.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for each, precision in zip(kernels, usual, strict=True):
+            each.fp32_precision = precision

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.training.hardware import torch_threads
 from cswm_rl.training.optimiser import Optimiser
 from cswm_rl.training.rollouts import EncodedStates
 from cswm_rl.training.run_folder import load, read_record, seeded
@@ -26,7 +27,7 @@ class Heads(nn.Module):
 
     def __init__(self, inputs: int, rewards: Tensor) -> None:
         super().__init__()
-        self.reward_mean, self.reward_spread = float(rewards.mean()), float(rewards.std(correction=0))
+        self.reward_mean, self.reward_spread = float(rewards.double().mean()), float(rewards.double().std(correction=0))
         self.lowest, self.highest = float(rewards.min()), float(rewards.max())
         self.network = nn.Sequential(
             nn.Linear(inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 2)
@@ -59,7 +60,7 @@ def _fit(heads: Heads, slots: Tensor, actions: Tensor, rewards: Tensor, endings:
     for step in range(steps):
         chosen = torch.randint(len(slots), (BATCH,))
         reward, ending = heads(slots[chosen], actions[chosen])
-        reward_loss = F.mse_loss(reward, rewards[chosen]) / (heads.reward_spread**2 or 1)
+        reward_loss = ((reward - rewards[chosen]) / (heads.reward_spread or 1)).square().mean()
         heads.zero_grad()
         (reward_loss + F.binary_cross_entropy_with_logits(ending, endings[chosen])).backward()
         optimiser.clip()
@@ -88,7 +89,7 @@ def _predicted(model: WorldModel, data: Trajectories, slots: EncodedStates, epis
 
 def require_actions(run: str | Path) -> None:
     if read_record(run).recipe.action_mode == "ignored":
-        raise InputError(f"{run} does not predict from actions. Train a world model without --ignore-actions.")
+        raise InputError(f"{run} does not predict from actions. Use a run whose training did not ignore them.")
 
 
 def load_simulator(run: str | Path) -> Simulator:
@@ -97,6 +98,7 @@ def load_simulator(run: str | Path) -> Simulator:
     record, model = read_record(run), load(run)
     data, training, held_out = training_data(Path(run))
     assert data.actions is not None
+    data.require_finite("rewards")
     slots, starts, tests = (
         EncodedStates(model, data, data.state_rows(np.arange(len(data.steps)))),
         data.window_starts(training, 1),
@@ -107,7 +109,7 @@ def load_simulator(run: str | Path) -> Simulator:
     rewards = rewards.sign() if record.env and record.env.atari else rewards
     later, predictions = _predicted(model, data, slots, training)
     rows = np.concatenate([starts, later])
-    with seeded(record.recipe.seed), torch.enable_grad():
+    with seeded(record.recipe.seed), torch.enable_grad(), torch_threads(1):
         heads = Heads(model.spec.features + actions.shape[1], rewards[starts])
         _fit(heads, torch.cat([slots[starts], predictions]), actions[rows], rewards[rows], endings[rows])
     heads.eval().requires_grad_(False)

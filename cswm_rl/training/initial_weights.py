@@ -39,5 +39,5 @@ def start_from(run: Path, model: WorldModel) -> None:
             f"The encoder of {run} takes {earlier.spec.observation_shape} observations, and does not fit this model, "
             f"which takes {model.spec.observation_shape}. Use frames of its size, and leave out the encoder's options."
         ) from error
-    if earlier.spec == model.spec:
+    if replace(earlier.spec, action_scale=model.spec.action_scale) == model.spec:
         model.load_state_dict(earlier.state_dict())

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import distributed as dist
 
+from cswm_envs.errors import InputError
 from cswm_rl import ranks
 
 
@@ -18,6 +19,11 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or not dist.is_torchelastic_launched():
         yield device
         return
+    if device.index is not None:
+        raise InputError(
+            f"Under torchrun each process takes the GPU of its own number, so --device {device} cannot hold. "
+            "Give --device cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)

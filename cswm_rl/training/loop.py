@@ -32,8 +32,8 @@ SCORED_STEPS = 5000  # Scoring during training stays quick however much is held 
 
 def _not_finite(what: str, step: int) -> CswmError:
     return CswmError(
-        f"Training stopped: {what} not finite by step {step}. Train again with a lower --learning-rate "
-        "or with --precision float32, and check any continuous actions for huge values."
+        f"Training stopped: {what} not finite by step {step}. "
+        "Train again with a lower --learning-rate, or with --precision float32."
     )
 
 

@@ -29,7 +29,8 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Sequence[Tensor], lr: float, weight_decay: float = 0.0) -> None:
+    def __init__(self, matrices: Sequence[Tensor], lr: float, weight_decay: float = 0.0, bfloat16: bool = True) -> None:
+        self._bfloat16 = bfloat16
         super().__init__([{"params": list(matrices)}], {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
@@ -40,7 +41,8 @@ class Muon(torch.optim.Optimizer):
             if not (state := self.state[weight]):
                 state["momentum_buffer"] = torch.zeros_like(weight)
             ahead = weight.grad.lerp(state["momentum_buffer"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
-            by_shape[weight.shape].append((weight, ahead.bfloat16() if has_fast_bfloat16(weight.device) else ahead))
+            halved = self._bfloat16 and has_fast_bfloat16(weight.device)
+            by_shape[weight.shape].append((weight, ahead.bfloat16() if halved else ahead))
         for shape, pairs in by_shape.items():
             weights, updates = zip(*pairs, strict=True)
             for weight, update in zip(weights, _orthogonalised(torch.stack(updates)), strict=True):

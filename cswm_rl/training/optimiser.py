@@ -19,7 +19,7 @@ class Optimiser:
     layers and AdamW for the rest, with clipped gradients and a rate that rises, holds and falls to zero.
     """
 
-    def __init__(self, network: nn.Module, kind: Literal["adam", "muon"], rate: float) -> None:
+    def __init__(self, network: nn.Module, kind: Literal["adam", "muon"], rate: float, bfloat16: bool = True) -> None:
         self._kind, self._parameters = kind, [weight for weight in network.parameters() if weight.requires_grad]
         self._parts: list[torch.optim.Optimizer]
         if kind == "adam":
@@ -33,12 +33,12 @@ class Optimiser:
         others = [weight for weight in self._parameters if all(weight is not matrix for matrix in matrices)]
         self._parts = [
             torch.optim.AdamW([{"params": others}], rate, betas=(0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
-            Muon(matrices, MUON_RATE * rate, WEIGHT_DECAY),
+            Muon(matrices, MUON_RATE * rate, WEIGHT_DECAY, bfloat16),
         ]
 
     def clip(self) -> None:
         if self._kind == "muon":
-            nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM, foreach=True)
+            nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
 
     def step(self, progress: float) -> None:
         """``progress`` runs from 0 to 1 over the training."""

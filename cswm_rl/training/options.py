@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from cswm_data.files import require_resume_or_overwrite
+from cswm_data.output import require_resume_or_overwrite
 from cswm_data.schema import checked, from_plain
 from cswm_envs.errors import InputError
 from cswm_rl.training.config import TrainConfig
@@ -55,6 +55,10 @@ def complete_options(config: TrainConfig) -> TrainConfig:
             stored = replace(stored, steps=None, epochs=None)
         if config.name or config.out:
             stored = replace(stored, name=None, out=None)
+        if config.action_mode or config.copy_action:
+            stored = replace(stored, action_mode=None, copy_action=False, ignore_actions=False)
+        if config.resume or config.overwrite:
+            stored = replace(stored, resume=False, overwrite=False)
         config = replace(stored, **flags)
     if config.steps and config.epochs:
         raise InputError("--steps and --epochs both set the length of training. Give one of them.")
@@ -67,9 +71,7 @@ def only_buffer() -> Path:
         path for path in DATA_FOLDER.glob("[!.]*") if path.suffix.lower() in (".h5", ".hdf5") and path.is_file()
     )
     if not found:
-        raise InputError(
-            f"There is no buffer in {DATA_FOLDER}/. Make one with cswm-collect --env Pong, or give --data."
-        )
+        raise InputError(f"There is no buffer in {DATA_FOLDER}/. Give --data. Or make one with cswm-collect.")
     if len(found) > 1:
         listing = "".join(f"\n  {path}" for path in found)
         raise InputError(f"There are several buffers in {DATA_FOLDER}/. Choose with --data:{listing}")

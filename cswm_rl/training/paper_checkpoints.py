@@ -6,12 +6,10 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from cswm_data.buffer import Buffer
-from cswm_data.files import new_folder
 from cswm_data.importers.config import ImportConfig
 from cswm_data.limits import require_plausible
 from cswm_envs.errors import InputError
@@ -55,7 +53,16 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
         ) from error
 
 
-def _infer(weights: dict[str, Tensor], buffer: Buffer, copied: bool, path: Path) -> tuple[Recipe, ActionSpec]:
+def _require_factored(width: int, slots: int, actions: ActionSpec, path: Path) -> None:
+    """The weights have one shape either way. Factored actions run past a slot's share, and copied ones cannot."""
+    if width and slots > 1 and actions.kind == "discrete" and actions.size <= width:
+        raise InputError(
+            f"Each slot of {path} takes {width} actions, and the buffer has {actions.size}. The weights do not show "
+            "how it was trained. Give --copy-action if it was with that flag, and else --factored-action."
+        )
+
+
+def _infer(weights: dict[str, Tensor], buffer: Buffer, config: ImportConfig, path: Path) -> tuple[Recipe, ActionSpec]:
     try:
         kernels = [weights[name].shape for name in sorted(weights) if re.search(r"convolutions\.\d\.weight", name)]
         (_, channels, kernel, _), slots = kernels[0], kernels[-1][0]
@@ -67,6 +74,9 @@ def _infer(weights: dict[str, Tensor], buffer: Buffer, copied: bool, path: Path)
     depth, rest = divmod(channels, info.observation.frame_shape[0])
     if rest or depth > DEEPEST_STACK:
         raise InputError(f"{path} takes {channels} channels, which no stack of the frames in {buffer.path} has.")
+    copied = config.copy_action
+    if not (copied or config.factored_action):
+        _require_factored(width, slots, info.actions, path)
     mode: ActionMode = "ignored" if not width else "copied" if copied else "factored"
     actions = ActionSpec("discrete", width * (1 if copied else slots)) if width else info.actions
     if width and not (info.actions.kind == "discrete" and info.actions.size <= actions.size):
@@ -74,22 +84,17 @@ def _infer(weights: dict[str, Tensor], buffer: Buffer, copied: bool, path: Path)
             f"With its actions {mode}, {path} takes {actions}, but {buffer.path} has {info.actions}. Check "
             "--copy-action, and --num-actions in the buffer's import."
         )
-    if mode == "factored" and slots > 1 and info.actions.size == width:
-        log.warning("The buffer's %d actions suggest that this model was trained with --copy-action.", width)
     paper = PRESETS["paper"]
     order = info.paper_stack.order if info.paper_stack else paper.stack_order
     sizes = replace(paper, encoder=encoder, num_objects=slots, embedding_dim=size, hidden_dim=hidden)
     return replace(sizes, action_mode=mode, stack=depth, stack_order=order, epochs=None), actions
 
 
-def import_checkpoint(path: Path, config: ImportConfig) -> Path:
-    """Writes a run that counts every episode of ``config.data`` as held out, and returns its folder."""
-    if not config.data:
-        raise InputError(f"{path} is a checkpoint, and does not say what its frames are. Give a buffer as --data.")
-    out = config.out or Path("runs", path.resolve().parent.name)
-    weights, buffer = _read_weights(path), Buffer(config.data)
-    recipe, actions = _infer(weights, buffer, config.copy_action, path)
-    source, info = DataSource.of(buffer, out, list(range(len(buffer)))), buffer.info
+def import_checkpoint(path: Path, buffer: Buffer, config: ImportConfig, folder: Path, data_path: Path) -> None:
+    """Writes a run that counts every episode of the buffer, which will lie at ``data_path``, as held out."""
+    weights, out = _read_weights(path), config.out or folder
+    recipe, actions = _infer(weights, buffer, config, path)
+    source, info = DataSource.of(buffer, out, list(range(len(buffer))), data_path), buffer.info
     record = RunRecord(
         run_folder.FORMAT_VERSION, "paper", recipe, info.observation, actions, info.env, [source], {}, True
     )
@@ -101,13 +106,10 @@ def import_checkpoint(path: Path, config: ImportConfig) -> Path:
         raise InputError(
             f"{path} does not fit the {info.observation.frame_shape} frames of {buffer.path}: {problem}"
         ) from error
-    with new_folder(out, config.overwrite, run_folder.is_run, "a run") as folder:
-        run_folder.write_record(folder, record)
-        write_tensors(folder / run_folder.WEIGHTS, model.state_dict())
-        Seen(*np.zeros((2, 0), np.uint64)).write(folder)
-        run_folder.clear_run(out)
+    run_folder.write_record(folder, record)
+    write_tensors(folder / run_folder.WEIGHTS, model.state_dict())
+    Seen.unknown().write(folder)
     log.info(
-        "%s is a 2019 model with the %s extractor, %d slots of %d numbers, a %s, and its actions %s. Wrote %s.",
-        *(path, recipe.encoder, recipe.num_objects, recipe.embedding_dim, recipe.stacking, recipe.action_mode, out),
+        "%s is a 2019 model with the %s extractor, %d slots of %d numbers, a %s, and its actions %s.",
+        *(path, recipe.encoder, recipe.num_objects, recipe.embedding_dim, recipe.stacking, recipe.action_mode),
     )
-    return out

@@ -12,12 +12,13 @@ from torch import distributed as dist
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
 from cswm_rl import ranks
-from cswm_rl.data.split import held_out_episodes
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.presets import OBJECTIVE_SETTINGS, Recipe, preset_name
-from cswm_rl.training.run_folder import FORMAT_VERSION, DataSource, RunRecord
-from cswm_rl.training.sources import split_episodes
+from cswm_rl.models.units import ActionScale, RewardScale
+from cswm_rl.training.config import PresetName, TrainConfig
+from cswm_rl.training.holding_out import hold_out, split_episodes
+from cswm_rl.training.presets import OBJECTIVE_SETTINGS, WITH_TEMPERATURE, Recipe, preset_name
+from cswm_rl.training.run_folder import FORMAT_VERSION, DataSource, RunRecord, read_record
+from cswm_rl.training.seen import Seen, steps_behind, steps_in
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +26,7 @@ OBSERVATIONS_A_STEP, FEWEST_STEPS, MOST_STEPS = 13, 3000, 8000
 MOST_STEPS_WITH_LOOKS = 6000  # Those steps take half as long again.
 
 
-def _hold_out(data: Trajectories, share: float, out: Path) -> list[DataSource]:
-    sources = [
-        DataSource.of(buffer, out, held_out_episodes(np.diff(buffer.step_offsets), share)) for buffer in data.buffers
-    ]
-    if len({source.digest for source in sources}) < len(sources):
-        raise InputError("Two of the buffers in --data hold the same episodes. Collect each with its own --seed.")
-    if share and not any(source.held_out for source in sources):
-        raise InputError(
-            f"{data.buffers[0].path} has too few episodes to hold one out. Collect more, or use --holdout 0."
-        )
-    return sources
-
-
-def _fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Recipe:
+def fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Recipe:
     if actions.kind == "none":
         recipe = replace(recipe, action_mode="ignored")
     if recipe.action_mode == "factored" and actions.size % recipe.num_objects:
@@ -53,6 +41,10 @@ def _fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Reci
         raise InputError(f"The {recipe.objective} objective trains no transition. Leave --transition out.")
     if recipe.objective == "simclr" and not recipe.augment:
         raise InputError("The two views of simclr would be equal. Give --augment one or more kinds, or leave it out.")
+    if config.temperature and recipe.objective not in WITH_TEMPERATURE:
+        raise InputError(f"The {recipe.objective} objective has no temperature. Leave --temperature out.")
+    if config.augment_per and not recipe.augment:
+        raise InputError("--augment-per applies to augmentation, and there is none. Give --augment, or leave it out.")
     sharing = recipe.num_objects if recipe.action_mode == "factored" else 1
     if config.action_dim and recipe.action_mode != "ignored" and config.action_dim * sharing != actions.size:
         raise InputError(
@@ -84,20 +76,45 @@ def _fit_batches(recipe: Recipe, config: TrainConfig, data: Trajectories, episod
     return replace(recipe, window=window, batch_size=batch_size, steps=steps)
 
 
-def plan_run(config: TrainConfig, recipe: Recipe, data: Trajectories, out: Path) -> RunRecord:
+def fit_recipe(recipe: Recipe, config: TrainConfig, data: Trajectories, training: Index) -> Recipe:
+    return _fit_batches(fit_model(recipe, config, data.buffers[0].info.actions), config, data, training)
+
+
+def _action_scale(data: Trajectories, rows: Index, init: Path | None) -> ActionScale | None:
+    """An earlier run's weights were learned under its scale, which therefore stays unless the units have changed."""
     info = data.buffers[0].info
-    sources = _hold_out(data, recipe.holdout, out)
-    training, _ = split_episodes(data.buffers, sources)
-    recipe = _fit_batches(_fit_model(recipe, config, info.actions), config, data, training)
+    if data.actions is None or info.actions.kind != "continuous":
+        return None
+    own, earlier = ActionScale.of(data.actions[rows]), init and read_record(init)
+    if not earlier or earlier.actions != info.actions or earlier.recipe.action_mode == "ignored":
+        return own
+    inherited = earlier.action_scale or ActionScale.identity(info.actions.size)
+    same_env = info.env and earlier.env and (earlier.env.id, earlier.env.kwargs) == (info.env.id, info.env.kwargs)
+    return inherited if (same_env and earlier.action_scale) or inherited.suits(own) else own
+
+
+def new_record(
+    preset: PresetName, recipe: Recipe, data: Trajectories, sources: list[DataSource], ancestor: Path | None
+) -> RunRecord:
+    info, rows = data.buffers[0].info, data.window_starts(split_episodes(data.buffers, sources)[0], 1)
     versions = {library: version(library) for library in ("cswm-rl", "torch", "numpy")}
     return RunRecord(
         FORMAT_VERSION,
-        preset_name(config),
+        preset,
         recipe,
         info.observation,
         info.actions,
         info.env,
         sources,
         versions,
-        init=config.init and config.init.resolve(),
+        action_scale=_action_scale(data, rows, ancestor),
+        reward_scale=RewardScale.of(data.by_row("rewards")[rows], bool(data.by_row("terminated")[rows].any())),
+        real_steps=(steps_behind(ancestor) if ancestor else {}) | steps_in(data.buffers),
     )
+
+
+def plan_run(config: TrainConfig, recipe: Recipe, data: Trajectories, out: Path) -> RunRecord:
+    sources = hold_out(data, recipe.holdout, Seen.read(config.init) if config.init else Seen(), out)
+    recipe = fit_recipe(recipe, config, data, split_episodes(data.buffers, sources)[0])
+    record = new_record(preset_name(config), recipe, data, sources, config.init)
+    return replace(record, init=config.init and config.init.resolve())

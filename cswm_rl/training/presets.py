@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cswm_data.buffer import Buffer
+from cswm_data.episode import BufferInfo
 from cswm_data.ranges import Count, PositiveInt
 from cswm_data.schema import checked
 from cswm_envs.spec import StackDepth, StackOrder, StackSpec
@@ -101,6 +102,7 @@ OBJECTIVE_SETTINGS: dict[str, dict[str, Any]] = {
 }
 """Where an objective needs more than a window of one step."""
 
+WITH_TEMPERATURE = ("nt-xent", "simclr", "vince")
 GRID_WORLD: dict[str, Any] = {"num_objects": 5, "embedding_dim": 2, "action_mode": "factored", "epochs": 100}
 PAPER_SETTINGS: dict[str, dict[str, Any]] = {
     "cswm/Shapes-v0": GRID_WORLD | {"encoder": "small"},
@@ -122,13 +124,20 @@ def _for_objective(recipe: Recipe, objective: ObjectiveName) -> Recipe:
 
 
 def preset_recipe(config: TrainConfig, buffers: Sequence[Buffer]) -> Recipe:
+    steps = int(np.median(np.concatenate([np.diff(buffer.step_offsets) for buffer in buffers])))
+    return recipe_for(config, buffers[0].info, steps)
+
+
+def recipe_for(config: TrainConfig, info: BufferInfo, steps: int) -> Recipe:
+    """For data whose episodes usually have this many steps."""
     name = preset_name(config)
-    recipe, info = PRESETS[name], buffers[0].info
+    recipe = PRESETS[name]
     if name == "default":
         # A deeper stack shows motion more exactly, but must leave an episode room for a whole window.
-        steps = int(np.median(np.concatenate([np.diff(buffer.step_offsets) for buffer in buffers])))
         spare = info.lead_frames or max(1, steps - recipe.window)
-        recipe = replace(recipe, stack=1 if info.observation.layers > 1 else min(recipe.stack, 1 + spare))
+        recipe = replace(
+            recipe, stack=1 if info.observation.layers > 1 and info.paper_stack else min(recipe.stack, 1 + spare)
+        )
         shaped = config.encoder or config.num_objects or config.embedding_dim
         if info.actions.kind == "none" and config.objective in (None, "rollout") and not shaped:
             recipe = replace(recipe, looks=LOOK_SLOTS)

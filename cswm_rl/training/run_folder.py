@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-import shutil
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,20 @@ import msgspec
 import torch
 
 from cswm_data.buffer import Buffer
+from cswm_data.episode import StepCounts
 from cswm_data.files import replacing
+from cswm_data.output import Kind
 from cswm_data.schema import from_plain, to_json, to_plain
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec
 from cswm_rl.models.spec import ModelSpec
+from cswm_rl.models.units import ActionScale, RewardScale
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.training.config import PresetName
 from cswm_rl.training.presets import Recipe
 from cswm_rl.training.tensor_files import CHECKSUM, read_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "config.json"
 WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -42,9 +45,10 @@ class DataSource:
     transitions: int | None = None
 
     @classmethod
-    def of(cls, buffer: Buffer, run: Path, held_out: list[int]) -> "DataSource":
-        path = buffer.path.resolve()
-        return cls(path, Path(os.path.relpath(path, run.resolve())), buffer.digest, held_out, buffer.transitions)
+    def of(cls, buffer: Buffer, run: Path, held_out: list[int], final_path: Path | None = None) -> "DataSource":
+        path = (final_path or buffer.path).resolve()
+        from_run = Path(os.path.relpath(path, run.resolve())) if path.drive == run.resolve().drive else path
+        return cls(path, from_run, buffer.digest, held_out, buffer.transitions)
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,14 @@ class RunRecord:
     """Whether another program trained it, on data that is not known."""
     init: Path | None = None
     """The run whose weights it started from."""
+    action_scale: ActionScale | None = None
+    reward_scale: RewardScale = field(default_factory=RewardScale)
+    real_steps: StepCounts = field(default_factory=dict)
+    """Its own and its ancestors'. Ask :func:`cswm_rl.training.seen.steps_behind`, which knows older runs too."""
 
     @property
-    def transitions(self) -> int | None:
-        """In all of its buffers, if that is known."""
-        counts = [source.transitions or 0 for source in self.data]
-        return sum(counts) if all(counts) and not self.imported else None
+    def is_playable(self) -> bool:
+        return self.env is not None and self.actions.kind != "none"
 
     @property
     def newest_frame(self) -> slice:
@@ -93,6 +99,7 @@ class RunRecord:
             recipe.outcomes,
             recipe.looks,
             recipe.slot_attention,
+            self.action_scale,
         )
 
 
@@ -111,9 +118,9 @@ def read_record(folder: str | Path) -> RunRecord:
     if not is_run(path.parent):
         raise InputError(f"{path} is damaged, or is not a run's record. Restore it, or train again.")
     content = msgspec.json.decode(path.read_bytes())
-    if (version := content["format_version"]) != FORMAT_VERSION:
+    if (version := content["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade cswm-rl."
+            f"{folder} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade cswm-rl."
         )
     if content.pop(CHECKSUM, None) != _record_checksum(content):
         raise InputError(f"{path} is damaged or was edited: its checksum does not match. Restore it, or train again.")
@@ -130,11 +137,19 @@ def write_record(folder: Path, record: RunRecord) -> None:
         temporary.write_text(to_json(content | {CHECKSUM: _record_checksum(content)}) + "\n", encoding="utf-8")
 
 
-def clear_run(folder: Path) -> None:
-    """Removes what training wrote, except the record, and leaves the user's own files."""
-    for name in (WEIGHTS, CHECKPOINT, SEEN, CLASSES):
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / EVENTS, ignore_errors=True)
+def run_files(folder: Path) -> list[Path]:
+    """What training wrote in the folder, and none of the user's own files."""
+    if not is_run(folder):
+        return []
+    content, names = msgspec.json.decode((folder / RECORD).read_bytes()), [RECORD, WEIGHTS, CHECKPOINT, SEEN]
+    with suppress(AttributeError, LookupError, TypeError):  # A record that was edited can still be replaced.
+        if content["recipe"].get("similarity"):
+            names += [CLASSES, *[IMAGES, NAMES] * (content["data"][0]["from_run"] == IMAGES)]
+    events = (path for path in (folder / EVENTS).glob("*") if re.fullmatch(r"events.out.tfevents.\d+.\d+", path.name))
+    return [*(folder / name for name in names), *events]
+
+
+RUN = Kind("a run", RECORD, run_files, progress=(CHECKPOINT, WEIGHTS))
 
 
 @contextmanager

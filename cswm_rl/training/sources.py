@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from cswm_data.buffer import Buffer
 from cswm_data.episode import BufferInfo
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.training.run_folder import DataSource, RunRecord, read_record
+from cswm_rl.training.holding_out import scorable, split_episodes
+from cswm_rl.training.run_folder import RunRecord, read_record
+from cswm_rl.training.seen import Seen
 
 
 def require_same_kind(buffer: Buffer, other: BufferInfo | RunRecord, other_name: str | Path) -> None:
@@ -36,9 +36,13 @@ def require_same_kind(buffer: Buffer, other: BufferInfo | RunRecord, other_name:
 def find_buffers(folder: Path, record: RunRecord) -> list[Buffer]:
     buffers = []
     for source in record.data:
-        places = [path for path in ((folder / source.from_run).resolve(), source.path) if path.is_file()]
+        beside = (folder / str(source.from_run).replace("\\", "/")).resolve()  # Version 1 kept Windows' separators.
+        places = [path for path in (beside, source.path) if path.is_file()]
         if not places:
-            raise InputError(f"{folder} was trained on {source.path}, which is gone. Give its new place with --data.")
+            raise InputError(
+                f"{folder} was trained on {source.path}, which is gone. Put it back, as {beside}. "
+                "Or give its new place with --data."
+            )
         buffers.append(Buffer(places[0]))
     return buffers
 
@@ -46,15 +50,10 @@ def find_buffers(folder: Path, record: RunRecord) -> list[Buffer]:
 def require_unchanged(buffers: Sequence[Buffer], record: RunRecord, folder: Path) -> None:
     if [buffer.digest for buffer in buffers] != [source.digest for source in record.data]:
         names = ", ".join(str(buffer.path) for buffer in buffers)
-        raise InputError(f"The episodes in {names} are not those that {folder} was trained on. Give those with --data.")
-
-
-def split_episodes(buffers: Sequence[Buffer], sources: Sequence[DataSource]) -> tuple[Index, Index]:
-    """The training episodes and the held-out ones, numbered across the buffers."""
-    held = np.concatenate(
-        [np.isin(np.arange(len(buffer)), source.held_out) for buffer, source in zip(buffers, sources, strict=True)]
-    )
-    return np.flatnonzero(~held), np.flatnonzero(held)
+        raise InputError(
+            f"The episodes in {names} are not those that {folder} was trained on. Put those back. "
+            "Or give them with --data."
+        )
 
 
 def training_data(run: Path) -> tuple[Trajectories, Index, Index]:
@@ -63,4 +62,4 @@ def training_data(run: Path) -> tuple[Trajectories, Index, Index]:
     data = Trajectories(find_buffers(run, record), record.recipe.stacking)
     require_unchanged(data.buffers, record, run)
     training, held_out = split_episodes(data.buffers, record.data)
-    return (data, held_out, training) if record.imported else (data, training, held_out)
+    return (data, held_out, training) if record.imported else (data, training, scorable(data, held_out, Seen.read(run)))

@@ -9,52 +9,51 @@ import torch
 
 from cswm_data.buffer import Buffer
 from cswm_data.counts import counted
-from cswm_data.files import is_empty, sole_writer
+from cswm_data.output import FolderOutput
 from cswm_data.schema import differences
 from cswm_envs.errors import InputError
-from cswm_rl.data.trajectories import Trajectories
+from cswm_rl.data.trajectories import DEFAULT_MEMORY_GB, Trajectories
 from cswm_rl.training import run_folder
 from cswm_rl.training.config import TrainConfig
+from cswm_rl.training.crowding import making_way
 from cswm_rl.training.hardware import pick_device
+from cswm_rl.training.holding_out import split_episodes
 from cswm_rl.training.initial_weights import with_shape_of
 from cswm_rl.training.launch import follows, from_leader, process_group
 from cswm_rl.training.loop import follow_loop, run_loop
 from cswm_rl.training.options import complete_options, only_buffer
-from cswm_rl.training.planning import plan_run
-from cswm_rl.training.presets import Recipe, preset_recipe, with_options
-from cswm_rl.training.run_folder import CHECKPOINT, WEIGHTS, RunRecord
+from cswm_rl.training.planning import fit_recipe, plan_run
+from cswm_rl.training.presets import Recipe, preset_name, preset_recipe, with_options
+from cswm_rl.training.run_folder import CHECKPOINT, RUN, SEEN, WEIGHTS, RunRecord
 from cswm_rl.training.seen import Seen
-from cswm_rl.training.sources import find_buffers, require_same_kind, require_unchanged, split_episodes
+from cswm_rl.training.sources import find_buffers, require_same_kind, require_unchanged
 from cswm_rl.training.tensor_files import read_tensors
 from cswm_rl.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
-def require_free(out: Path, overwrite: bool) -> None:
-    if run_folder.is_run(out):
-        if not overwrite:
-            unfinished = "" if (out / WEIGHTS).exists() else " continue it with --resume,"
-            raise InputError(f"{out} already holds a run. Choose another --out,{unfinished} or use --overwrite.")
-    elif not is_empty(out):
-        raise InputError(f"{out} exists and is not a run, so it is left alone. Choose another --out.")
-
-
-def require_same_run(stored: RunRecord, asked: RunRecord, data: Trajectories, out: Path) -> None:
-    require_unchanged(data.buffers, stored, out)
+def require_same_run(stored: RunRecord, asked: RunRecord, out: Path) -> None:
     if changed := differences(stored, replace(stored, preset=asked.preset, recipe=asked.recipe, init=asked.init)):
         raise InputError(f"Cannot resume {out} with other options: {'; '.join(changed)}. Leave those out.")
 
 
+def saved_state(folder: Path) -> dict[str, torch.Tensor] | None:
+    return read_tensors(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+
+
 def fit(
-    trainer: Trainer, record: RunRecord, data: Trajectories, out: Path, finish: Callable[[], None] = lambda: None
+    trainer: Trainer,
+    record: RunRecord,
+    data: Trajectories,
+    out: Path,
+    ancestor: Path | None,
+    finish: Callable[[], None] = lambda: None,
 ) -> None:
-    """Trains on from the folder's checkpoint, if it has one. ``finish`` runs just before the weights are written."""
+    """``finish`` runs just before the weights are written."""
     training, held_out = split_episodes(data.buffers, record.data)
-    if (out / CHECKPOINT).exists():
-        trainer.restore(read_tensors(out / CHECKPOINT))
-    seen = Seen.of(data, training)
-    (seen | Seen.read(record.init) if record.init else seen).write(out)
+    if not (trainer.step and (out / SEEN).exists()):
+        (Seen.of(data, training) | (Seen.read(ancestor) if ancestor else Seen())).write(out)
     if record.recipe.similarity:
         log.info("Learning from %d images on %s.", len(data.state_rows(training)), trainer.device)
     else:
@@ -67,46 +66,49 @@ def fit(
     run_loop(trainer, data, held_out, out, finish)
 
 
-def _recipe(config: TrainConfig, stored: RunRecord | None, buffers: list[Buffer], out: Path) -> Recipe:
+def _recipe(config: TrainConfig, stored: RunRecord | None, buffers: list[Buffer]) -> Recipe:
     if stored:
         return with_options(stored.recipe, config)
     recipe = preset_recipe(config, buffers)
     if config.init:
-        if config.init.resolve() == out.resolve():
-            raise InputError(f"{out} cannot be both --init and the new run. Choose another --out.")
         recipe = with_shape_of(run_folder.read_record(config.init), recipe)
     return with_options(recipe, config)
 
 
 def _lead(config: TrainConfig, out: Path, device: torch.device) -> None:
-    stored = run_folder.read_record(out) if config.resume and run_folder.is_run(out) else None
+    inputs = [*config.data, *([config.init / WEIGHTS] if config.init else [])]
+    output = FolderOutput(out, RUN, config.overwrite, config.resume, inputs)
+    stored = run_folder.read_record(output.earlier) if output.earlier else None
     if stored and (stored.imported or stored.recipe.similarity):
         raise InputError(f"{out} was not written by cswm-train, which cannot resume it. Choose another --out.")
     if stored:
         config = replace(config, preset=config.preset or stored.preset, init=config.init or stored.init)
         buffers = [Buffer(path) for path in config.data] or find_buffers(out, stored)
+    elif config.resume and config.out and not config.data:
+        raise InputError(f"{out} holds no run, so there is none to resume. Check --out, or give --data to start one.")
     else:
-        require_free(out, config.overwrite)
         buffers = [Buffer(path) for path in config.data or [only_buffer()]]
     for buffer in buffers[1:]:
         require_same_kind(buffer, buffers[0].info, buffers[0].path)
-    recipe = _recipe(config, stored, buffers, out)
-    data = Trajectories(buffers, recipe.stacking, config.memory_gb)
-    record = plan_run(config, recipe, data, out)
+    recipe = _recipe(config, stored, buffers)
+    data = Trajectories(buffers, recipe.stacking, config.memory_gb or DEFAULT_MEMORY_GB)
     if stored:
-        require_same_run(stored, record, data, out)
-        record = stored
-        if (out / WEIGHTS).exists():
+        require_unchanged(buffers, stored, out)
+    record = stored or plan_run(config, recipe, data, out)
+    training, _ = split_episodes(buffers, record.data)
+    if stored:
+        asked = fit_recipe(recipe, config, data, training)
+        init = config.init and config.init.resolve()
+        require_same_run(stored, replace(stored, preset=preset_name(config), recipe=asked, init=init), out)
+    with output.writing() as folder:
+        if (folder / WEIGHTS).exists():
             log.info("%s is already complete.", out)
             from_leader(None)
             return
-    trainer = Trainer(record, data, split_episodes(buffers, record.data)[0], device)
-    with sole_writer(out, out):
+        trainer = Trainer(record, data, training, device, state=saved_state(folder))
         if not stored:
-            require_free(out, config.overwrite)  # Another process may have finished here meanwhile.
-            run_folder.clear_run(out)
-            run_folder.write_record(out, record)
-        fit(trainer, record, data, out)
+            run_folder.write_record(folder, record)
+        fit(trainer, record, data, folder, record.init)
     log.info("Wrote %s. Score it with: cswm eval %s", out, out)
 
 
@@ -114,18 +116,16 @@ def _follow(config: TrainConfig, out: Path, device: torch.device) -> None:
     if orders := from_leader():
         record, state = orders
         buffers = [Buffer(path) for path in config.data] or find_buffers(out, record)
-        data = Trajectories(buffers, record.recipe.stacking, config.memory_gb)
+        data = Trajectories(buffers, record.recipe.stacking, config.memory_gb or DEFAULT_MEMORY_GB)
         require_unchanged(buffers, record, out)
-        trainer = Trainer(record, data, split_episodes(buffers, record.data)[0], device)
-        trainer.restore(state)
-        follow_loop(trainer)
+        follow_loop(Trainer(record, data, split_episodes(buffers, record.data)[0], device, state=state))
 
 
 def train(config: TrainConfig) -> Path:
     """Trains a world model, and returns the run's folder."""
     config = complete_options(config)
-    device = pick_device(config.device)
+    device = pick_device(config.device or "auto")
     out = config.out or Path("runs", (config.data[0] if config.data else only_buffer()).stem)
-    with process_group(device) as own_device:
+    with process_group(device) as own_device, making_way():
         (_follow if follows() else _lead)(config, out, own_device)
     return out

@@ -33,6 +33,19 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def frame_ids(frames: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    return np.array([xxhash.xxh3_64_intdigest(frame) for frame in np.ascontiguousarray(frames)], np.uint64)
+
+
+def is_foreign_hdf5(path: Path) -> bool:
+    """Whether it is a sound HDF5 file that is no buffer. A damaged one may have been ours."""
+    try:
+        with reading(path) as file:
+            return "frame_offsets" not in file
+    except InputError:
+        return False
+
+
 class Buffer:
     """The episodes of one HDF5 file. It keeps no handle open, so it can be sent to other processes.
 
@@ -84,7 +97,7 @@ class Buffer:
         """Reads every frame in blocks, passing each block to ``sink`` if given, and returns a hash of each."""
         parts = []
         for block in self._frame_blocks():
-            parts.append(np.array([xxhash.xxh3_64_intdigest(frame) for frame in block], np.uint64))
+            parts.append(frame_ids(block))
             if sink:
                 sink(block)
         self.__dict__["frame_hashes"] = hashes = np.concatenate(parts)
@@ -118,9 +131,10 @@ class Buffer:
     def _read_info(self, file: h5py.File) -> BufferInfo:
         if "format" not in file.attrs or np.bytes_(file.attrs["format"]) != FORMAT_NAME.encode():
             raise InputError(f"{self.path} is an HDF5 file, but not a cswm-rl buffer. Convert it with cswm import.")
-        if (version := file.attrs["format_version"]) != FORMAT_VERSION:
+        if (version := file.attrs["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{self.path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade cswm-rl."
+                f"{self.path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade cswm-rl."
             )
         return from_json(BufferInfo, file.attrs["info"], str(self.path))
 

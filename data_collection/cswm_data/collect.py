@@ -11,11 +11,11 @@ from pathlib import Path
 import loky
 from tqdm import tqdm
 
-from cswm_data.buffer import Buffer
+from cswm_data.buffer import Buffer, is_foreign_hdf5
 from cswm_data.config import CollectConfig
-from cswm_data.episode import BufferInfo, Episode
-from cswm_data.files import TEMPORARY, require_resume_or_overwrite, sole_writer
-from cswm_data.pieces import SUFFIX, pieces_folder, prepare_pieces, remove_pieces
+from cswm_data.episode import STEPS_BEHIND, BufferInfo, Episode, StepCounts
+from cswm_data.output import FileOutput, note_fresh_start, require_resume_or_overwrite, workspace_of
+from cswm_data.pieces import has_pieces, prepare_pieces, remove_pieces
 from cswm_data.plan import Plan, plan_collection
 from cswm_data.rollout import Player, Policy
 from cswm_data.schema import checked, differences
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 LIBRARIES = ("cswm-rl", "gymnasium", "ale-py", "numpy", "pillow", "h5py")
 
 
-def _describe(config: CollectConfig, player: Player) -> BufferInfo:
+def describe(config: CollectConfig, player: Player, steps_behind: StepCounts | None = None) -> BufferInfo:
     plan, env = player.plan, player.env.unwrapped
     origin = {
         "name": config.env,
@@ -40,9 +40,11 @@ def _describe(config: CollectConfig, player: Player) -> BufferInfo:
         "observation_space": str(env.observation_space),
         "action_space": str(env.action_space),
         "versions": {library: version(library) for library in LIBRARIES},
-    }
+    } | ({STEPS_BEHIND: steps_behind} if steps_behind else {})
     stack = OWN_ENVS[plan.env.id].paper_stack if plan.env.id in OWN_ENVS else None
-    return BufferInfo(plan.observation, player.actions, plan.env, plan.lead_frames, origin, stack)
+    return BufferInfo(
+        plan.observation, player.actions.spec, plan.env, plan.lead_frames, origin, stack, player.actions.bounds
+    )
 
 
 def _is_finished(out: Path, plan: Plan, info: BufferInfo) -> bool:
@@ -59,35 +61,40 @@ def _with_progress(episodes: Iterable[Episode], plan: Plan) -> Generator[Episode
             yield episode
 
 
-def collect(config: CollectConfig, policy: Policy | None = None, policy_name: str = "custom") -> Path:
-    """Collects a buffer and returns its path. ``policy`` takes the place of random actions."""
+def collect(
+    config: CollectConfig,
+    policy: Policy | None = None,
+    policy_name: str = "custom",
+    steps_behind: StepCounts | None = None,
+) -> Path:
+    """Collects a buffer and returns its path. ``policy``, which took ``steps_behind`` to learn, acts in it."""
     config = checked(config)
     require_resume_or_overwrite(config.resume, config.overwrite)
     if config.policy != "random" and not policy:
         raise InputError("This function plays no saved agent. Call cswm_rl.collect.")
     plan = replace(plan_collection(config), policy=policy_name if policy else "random")
     out = config.out or Path("data", f"{plan.name}.h5")
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out a file name, such as {out / f'{plan.name}.h5'}.")
-    pieces = pieces_folder(out)
+    pieces = workspace_of(out)
+    resuming = config.resume and has_pieces(pieces)
     player = Player(plan, policy)
     with closing(player.env):
-        info = _describe(config, player)
-        if out.exists() and not config.overwrite and not (config.resume and any(pieces.glob(f"*{SUFFIX}"))):
-            if config.resume and _is_finished(out, plan, info):
-                log.info("%s is already complete.", out)
-                return out
-            raise InputError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")
-        log.info("%s is %s: %s, %s.", config.env, plan.env, plan.observation, player.actions)
+        info = describe(config, player, steps_behind)
+        if config.resume and not resuming and out.is_file() and _is_finished(out, plan, info):
+            log.info("%s is already complete.", out)
+            return out
+        output = FileOutput(out, config.overwrite or resuming, [Path(config.policy)], is_foreign_hdf5)
+        if config.resume and not resuming:
+            note_fresh_start(out)
+        log.info("%s is %s: %s, %s.", config.env, plan.env, plan.observation, info.actions)
         workers = min(config.workers or loky.cpu_count(), plan.episodes or plan.steps or 1)
-        with sole_writer(pieces, out):
+        with output.locked():
             prepare_pieces(pieces, plan, config.resume, config.overwrite)
             with (
                 closing(play_plan(player, pieces, workers)) as episodes,
                 # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
                 closing(_with_progress(chain([next(episodes)], episodes), plan)) as counted,
             ):
-                write_buffer(out, info, counted, pieces / f"buffer{TEMPORARY}")
+                write_buffer(out, info, counted, output.temporary)
             remove_pieces(pieces)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share
+from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share, Workers
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class CollectConfig:
     """Whole episodes, or the 2019 paper's windows of 10 steps after a warm-up."""
     seed: Seed = 0
     """Fixes the data, whatever the number of workers."""
-    workers: PositiveInt | None = None
+    workers: Workers | None = None
     """Processes that play. Default: one per core."""
     policy: str = "random"
     """What chooses the actions: random, or an agent.zip that you trust, since loading one can run code."""
-    explore: Annotated[float, Meta(ge=0, le=1)] = 0.05
-    """The share of an agent's actions that are random."""
+    explore: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """The share of an agent's actions that are random. Default: 0.05."""
     sticky: Share | None = None
     """The chance at each frame that the last action is repeated. Default: 0, or 0.25 for ALE's v0 and v5 ids."""
     size: tuple[ImageSide, ImageSide] | None = None
@@ -61,6 +61,10 @@ class CollectConfig:
     digits: Path | None = None
     """Moving MNIST: a folder of MNIST's IDX files. Default: CSWM_MNIST_DIR, else a cached download."""
     resume: bool = False
-    """Finish an interrupted collection that had the same options."""
+    """Finish an interrupted collection that had the same options, or start if there is none."""
     overwrite: bool = False
     """Replace an existing buffer, once the new one is whole."""
+    planes: Literal["rgb", "first", "last", "all"] | None = None
+    """Images that are not grey, RGB or opaque RGBA: drop a fourth plane, keep one of a stack, or keep all."""
+    pixel_range: tuple[float, float] | None = None
+    """The values of black and white in the env's images. Default: those of its observation space."""

@@ -8,11 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cswm_data.ranges import Count
-from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec, StackSpec
+from cswm_envs.spec import ActionSpec, Bounds, EnvSettings, ObservationSpec, StackSpec
 
 FORMAT_NAME = "cswm-buffer"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE_PREFIX = "state/"
+
+StepCounts = dict[str, int | None]
+"""Real steps, by an identity of the buffer or agent that took them. None stands for an unknown number."""
+STEPS_BEHIND = "steps_behind"
+"""The key in ``origin`` for the counts that a buffer's policy was learned from."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class BufferInfo:
     """How the data was made: seed, protocol, the env's own spaces, library versions."""
     paper_stack: StackSpec | None = None
     """How the paper, or the file that was imported, stacks these frames. The paper preset follows it."""
+    action_bounds: Bounds | None = None
+    """Of continuous actions, if the source declared them."""
 
 
 @dataclass(frozen=True)

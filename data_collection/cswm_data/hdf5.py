@@ -21,7 +21,8 @@ def damaged(path: Path, cause: object) -> InputError:
 def reading(path: Path) -> Iterator[h5py.File]:
     try:
         # Buffers are replaced whole and never changed in place, so a reader needs no lock.
-        with h5py.File(path, "r", locking=False) as file:
+        # With the usual driver, HDF5 would share the file with any handle of the user's, and object to its locks.
+        with h5py.File(path, "r", driver="stdio", locking=False) as file:
             yield file
     except (PermissionError, InputError):
         raise

@@ -1,6 +1,5 @@
 """Finished runs of episodes, kept on disk until the buffer is whole so that a collection can resume."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,14 @@ from cswm_data.files import replacing
 from cswm_data.schema import differences, from_json, to_json
 from cswm_envs.errors import InputError
 
-SUFFIX = ".piece"
+SUFFIX, SETTINGS = ".piece", "plan.json"
 
 Packed = list[dict[str, tuple[str, list[int], memoryview]]]
 """For each episode and column: the type, the shape and the contents."""
 
 
-def pieces_folder(out: Path) -> Path:
-    return out.with_name(f"{out.name}.partial")
+def has_pieces(folder: Path) -> bool:
+    return any(folder.glob(f"*{SUFFIX}"))
 
 
 def piece_path(folder: Path, first_episode: int) -> Path:
@@ -56,7 +55,7 @@ def _delete_pieces(folder: Path) -> None:
 
 def prepare_pieces(folder: Path, settings: Any, resume: bool, overwrite: bool) -> None:
     """Keeps the pieces of an interrupted collection only if they were made with these settings, a dataclass."""
-    record, interrupted = folder / "plan.json", any(folder.glob(f"*{SUFFIX}"))
+    record, interrupted = folder / SETTINGS, has_pieces(folder)
     if interrupted and resume:
         if changed := differences(from_json(type(settings), record.read_bytes(), str(record)), settings):
             raise InputError(
@@ -72,4 +71,4 @@ def prepare_pieces(folder: Path, settings: Any, resume: bool, overwrite: bool) -
 
 def remove_pieces(folder: Path) -> None:
     _delete_pieces(folder)  # First, so that an interruption leaves no piece without its settings.
-    shutil.rmtree(folder, ignore_errors=True)
+    (folder / SETTINGS).unlink(missing_ok=True)

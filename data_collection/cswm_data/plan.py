@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
+from math import isfinite
 from typing import Any
 
 from cswm_data.config import CollectConfig
@@ -42,9 +43,23 @@ class Plan:
         return re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", bare).lower()
 
 
+def _finite(text: str) -> float:
+    if not isfinite(number := float(text)):
+        raise InputError(f"--env-kwargs holds {text}, which JSON cannot store. Give a finite number, such as 1e30.")
+    return number
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise InputError("--env-kwargs gives one key twice. Remove one.")
+    return table
+
+
 def _env_kwargs(config: CollectConfig) -> dict[str, Any]:
     try:
-        kwargs = json.loads(config.env_kwargs)
+        kwargs = json.loads(
+            config.env_kwargs, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_without_repeats
+        )
     except json.JSONDecodeError:
         kwargs = None
     if not isinstance(kwargs, dict):
@@ -57,11 +72,15 @@ def plan_collection(config: CollectConfig) -> Plan:
         raise InputError("--steps and --episodes both set the buffer's size. Give one of them.")
     if config.digits and "mnist" not in config.env.lower():
         raise InputError(f"--digits is for MovingMNIST, not {config.env}. Leave it out.")
+    if config.explore is not None and config.policy == "random":
+        raise InputError("--explore is for a saved agent, and --policy names none. Leave it out.")
     paper = config.protocol == "paper"
     env, observation = resolve(
         config.env,
         _env_kwargs(config),
         config.pixels,
+        config.planes,
+        config.pixel_range,
         size=config.size,
         crop=config.crop,
         grey=config.grey,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from cswm_data.episode import Episode
@@ -26,7 +27,7 @@ class Player:
     def __init__(self, plan: Plan, policy: Policy | None = None, entry: EnvSpec | None = None) -> None:
         self.plan, self.policy = plan, policy
         self.env = make_frame_env(plan.env, plan.observation, entry)
-        self.actions = PlainActions(self.env.action_space).spec
+        self.actions = PlainActions(self.env.action_space)
 
     def play(self, number: int) -> Episode:
         rng = np.random.default_rng([self.plan.seed, number // self.plan.branches])
@@ -38,9 +39,7 @@ class Player:
         steps: list[tuple[Any, float, bool, bool]] = []
         over = False
         while not over:
-            action = self.policy(frames, rng) if self.policy else self._random_action(rng)
-            if self.policy and not self.env.action_space.contains(action):
-                raise InputError(f"The policy chose {action!r}, which is not in {self.env.action_space}.")
+            action = self._checked(self.policy(frames, rng)) if self.policy else self._random_action(rng)
             frame, reward, terminated, truncated, info = self.env.step(action)
             truncated = truncated or (len(steps) + 1 == self.plan.episode_steps and not terminated)
             frames.append(frame)
@@ -48,7 +47,7 @@ class Player:
             steps.append((np.array(action), float(reward), terminated, truncated))
             over = terminated or truncated
         true_state = {key: np.array([state[key] for state in states]) for key in self.plan.env.state_keys}
-        return replace(Episode.from_steps(frames, steps, self.actions), state=true_state)
+        return replace(Episode.from_steps(frames, steps, self.actions.spec), state=true_state)
 
     def _start(self, rng: np.random.Generator) -> list[tuple[NDArray[np.uint8], dict[str, NDArray[Any]]]]:
         """Resets and warms up, and returns the lead frames and the first state's frame, with true states."""
@@ -74,10 +73,15 @@ class Player:
             f"{plan.warmup + plan.lead_frames} steps, which are not recorded. Lower --warmup, or use --protocol games."
         )
 
+    def _checked(self, chosen: Any) -> Any:
+        action = self.actions.of_rows([chosen])[0]
+        if not self.env.action_space.contains(action):
+            raise InputError(f"The policy chose {chosen!r}, which is not in {self.env.action_space}.")
+        return action
+
     def _random_action(self, rng: np.random.Generator) -> Any:
-        if self.actions.kind == "continuous":
-            return self.env.action_space.sample()
-        return int(rng.random() * self.actions.size)
+        space = self.env.action_space
+        return int(rng.random() * space.n) if isinstance(space, Discrete) else space.sample()
 
     def _state(self, info: dict[str, Any]) -> dict[str, NDArray[Any]]:
         return {key: np.array(info[key]) for key in self.plan.env.state_keys}

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 def _from_python(value: Any) -> Any:
     if isinstance(value, Path):
-        return str(value)
+        return value.as_posix()
     if hasattr(value, "tolist"):  # Callers pass NumPy numbers, such as seeds from arange.
         return value.tolist()
     raise InputError(f"{value!r} cannot be stored as JSON. Use numbers, text, lists and dicts.")

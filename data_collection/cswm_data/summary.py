@@ -12,6 +12,7 @@ def summarise_buffer(buffer: Buffer) -> dict[str, Any]:
     """Counts, settings and the digest. It reads every column, so a damaged file raises."""
     columns = {name: buffer.column(name) for name in buffer.column_names if name != "frames"}
     lengths = np.diff(buffer.step_offsets)
+    mean_return = float(columns["rewards"].sum(dtype=np.float64)) / len(buffer)
     return {
         "episodes": len(buffer),
         "transitions": buffer.transitions,
@@ -24,7 +25,7 @@ def summarise_buffer(buffer: Buffer) -> dict[str, Any]:
             "mean": float(lengths.mean()),
             "max": int(lengths.max()),
         },
-        "return_mean": float(columns["rewards"].sum(dtype=np.float64)) / len(buffer),
+        "return_mean": mean_return if np.isfinite(mean_return) else None,  # Version 1 took any reward.
         "columns": buffer.column_names,
         "bytes": buffer.path.stat().st_size,
         **to_plain(buffer.info),

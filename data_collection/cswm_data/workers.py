@@ -6,11 +6,11 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 import loky
@@ -22,7 +22,7 @@ from cswm_data.pieces import piece_path, read_piece, write_piece
 from cswm_data.plan import Plan
 from cswm_data.rollout import Player, Policy
 from cswm_envs.build import registry_entry
-from cswm_envs.errors import CswmError
+from cswm_envs.errors import CswmError, blaming_env
 
 PIECE_STEPS = 500
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -31,12 +31,8 @@ _player: Player | None = None
 
 
 def _play_piece(player: Player, folder: Path, numbers: range) -> None:
-    try:
+    with blaming_env(player.plan.env.id):
         episodes = [player.play(number) for number in numbers]
-    except CswmError:
-        raise
-    except Exception as error:
-        raise CswmError(f"Playing {player.plan.env.id} raised {type(error).__name__}: {error}") from error
     write_piece(piece_path(folder, numbers.start), episodes)
 
 
@@ -48,17 +44,17 @@ def _play_piece_in_worker(
     _play_piece(_player, folder, numbers)
 
 
-def _start_worker(parent: int, player: Player | None) -> None:
+def _start_worker(lifeline: Connection, parents_end: Connection, player: Player | None) -> None:
     """Leaves Ctrl-C to the parent, and ends this worker if the parent is killed."""
     global _player
     _player = player
     gc.freeze()  # loky collects garbage every second, and need not look through the imported modules.
 
     def exit_when_orphaned() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        wait([lifeline])  # Nothing is ever sent, so this returns when the parent's end closes.
         os._exit(1)
 
+    parents_end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_when_orphaned, daemon=True).start()
 
@@ -72,9 +68,10 @@ def _can_fork(player: Player) -> bool:
 @contextmanager
 def _pool(workers: int, player: Player) -> Iterator[loky.ProcessPoolExecutor]:
     context, inherited = (multiprocessing.get_context("fork"), player) if _can_fork(player) else (None, None)
+    ends = multiprocessing.Pipe(duplex=False)
     # Unlike multiprocessing, loky needs no __main__ guard, and can send classes defined in a notebook.
     pool = loky.ProcessPoolExecutor(
-        workers, context=context, initializer=_start_worker, initargs=(os.getpid(), inherited), env=ONE_THREAD
+        workers, context=context, initializer=_start_worker, initargs=(*ends, inherited), env=ONE_THREAD
     )
     try:
         yield pool
@@ -82,6 +79,8 @@ def _pool(workers: int, player: Player) -> Iterator[loky.ProcessPoolExecutor]:
         raise CswmError("A worker process died. The env may have crashed, or memory may have run out.") from error
     finally:
         pool.shutdown(kill_workers=True)
+        for end in ends:
+            end.close()
 
 
 class _Progress:

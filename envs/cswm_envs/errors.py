@@ -1,6 +1,7 @@
 """Failures that the command line reports in a few lines, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,16 @@ class CswmError(Exception):
 
 class InputError(CswmError, ValueError):
     """An option, name or file that cannot be used as given."""
+
+
+@contextmanager
+def blaming_env(name: str) -> Iterator[None]:
+    try:
+        yield
+    except CswmError:
+        raise
+    except Exception as error:
+        raise CswmError(f"Playing {name} raised {type(error).__name__}: {error}") from error
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -91,8 +91,8 @@ class Resizer:
         return np.frombuffer(np.ascontiguousarray(image), self._word)
 
 
-class FrameMaker:
-    """Turns ``[H, W, 1 or 3]`` screens of one shape into the ``[C, H, W]`` frames of a spec."""
+class _LayerMaker:
+    """Turns ``[H, W, 1 or 3]`` images of one shape into ``[1 or 3, H, W]`` at a spec's size."""
 
     def __init__(self, screen_shape: tuple[int, ...], spec: ObservationSpec) -> None:
         height, width, channels = screen_shape
@@ -102,19 +102,34 @@ class FrameMaker:
                 f"The crop {top} {bottom} {left} {right} does not fit the {height}x{width} screen. "
                 "Give --crop as top, bottom, left and right."
             )
-        self._spec, self._screen_shape = spec, screen_shape
+        self._spec = spec
         self._window = np.s_[top:bottom, left:right]
         self._resize = Resizer((bottom - top, right - left, channels), spec.size, spec.resample)
 
     def __call__(self, screen: Pixels) -> Pixels:
-        if screen.shape != self._screen_shape:
-            raise InputError(f"The env's image changed shape, from {self._screen_shape} to {screen.shape}.")
         image = screen[self._window]
         if image.shape[:2] != self._spec.size:
             image = self._resize(image)
         if self._spec.grey and image.shape[2] == 3:
             image = np.asarray(Image.fromarray(image).convert("L"))[..., None]
+        return image.transpose(2, 0, 1)
+
+
+class FrameMaker:
+    """Turns ``[H, W, C]`` screens of one shape into the ``[C, H, W]`` frames of a spec."""
+
+    def __init__(self, screen_shape: tuple[int, ...], spec: ObservationSpec) -> None:
+        height, width, channels = self.screen_shape = screen_shape
+        self._spec, self._channels = spec, channels // spec.layers
+        self._layers = [_LayerMaker((height, width, self._channels), spec) for _ in range(spec.layers)]
+
+    def __call__(self, screen: Pixels) -> Pixels:
+        if screen.shape != self.screen_shape:
+            raise InputError(f"The env's image changed shape, from {self.screen_shape} to {screen.shape}.")
         # Always a copy, because some envs draw every frame into the same array.
         frame = np.empty(self._spec.frame_shape, np.uint8)
-        frame[:] = image.transpose(2, 0, 1)
+        stored = len(frame) // len(self._layers)
+        for number, layer in enumerate(self._layers):
+            planes = screen[..., number * self._channels : (number + 1) * self._channels]
+            frame[number * stored : (number + 1) * stored] = layer(planes)
         return frame

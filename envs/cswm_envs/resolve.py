@@ -6,16 +6,18 @@ from typing import Any
 
 import gymnasium as gym
 
-from cswm_envs.build import make_frame_env, make_registered, make_screen_env, registry_entry
-from cswm_envs.errors import InputError
+from cswm_envs.actions import with_plain_actions
+from cswm_envs.build import make_frame_env, make_registered, make_screen_env, registry_entry, with_whole_episodes
+from cswm_envs.errors import InputError, blaming_env
+from cswm_envs.levels import Extent
 from cswm_envs.registration import OWN_ENVS, atari_games
-from cswm_envs.screens import find_pixels
-from cswm_envs.spec import EnvSettings, ObservationSpec, PixelSource
+from cswm_envs.screens import ScreenReader, can_render, find_pixels
+from cswm_envs.spec import EnvSettings, ObservationSpec, PixelSource, Planes
 
 ATARI_SIZE = (50, 50)
 PAPER_CROPS = {"pong": (35, 190, 0, 160), "space_invaders": (30, 200, 0, 160)}
 SMALLEST_SIDE, LARGEST_SIDE = 16, 64
-ENDLESS_EPISODE_STEPS = 1000
+PROBED_STEPS = 100
 
 _ATARI_NAME = re.compile(r"(ale_py:)?(?P<space>ale/|cswm/)?(?P<game>.+?)(noframeskip|deterministic)?(-v(?P<v>[045]))?")
 
@@ -46,32 +48,59 @@ def _resolve_atari(
     return EnvSettings(game, atari=True, kwargs=kwargs, state_keys=("ram",)), replace(spec, **chosen)
 
 
+def _visible(settings: EnvSettings, env: gym.Env[Any, Any], wanted: PixelSource | None) -> EnvSettings:
+    """Plays until the observation shows some light. Codes that pose as pixels give way to any rendering."""
+    reader, extent, env = ScreenReader(env, settings), Extent(), with_plain_actions(env)
+    env.action_space.seed(0)
+    with blaming_env(settings.id):
+        observation, over = env.reset(seed=0)[0], False
+        for _ in range(PROBED_STEPS):
+            extent.see(reader.values(observation)[None])
+            if extent.is_lit(reader.scale):
+                break
+            if over:
+                observation, over = env.reset()[0], False
+            else:
+                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+                over = terminated or truncated
+    if extent.is_hidden(reader.scale) and can_render(env) and not (wanted or settings.planes):
+        return replace(settings, pixels="render", pixel_key=None)
+    extent.require_visible(reader.scale, settings.id)
+    return settings
+
+
 def _resolve_registered(
-    name: str, kwargs: dict[str, Any], pixels: PixelSource | None, chosen: dict[str, Any]
+    asked: EnvSettings, pixels: PixelSource | None, chosen: dict[str, Any]
 ) -> tuple[EnvSettings, ObservationSpec]:
+    name = asked.id
     if chosen.get("max_pool"):
         raise InputError(f"--max-pool is for Atari games, and {name} is not one. Leave it out.")
     own_ids = {_letters(gym.spec(env_id).name): env_id for env_id in OWN_ENVS}
     entry = registry_entry(own_ids.get(_letters(name.removesuffix("-v0")), name), typed=True)
     own = OWN_ENVS.get(entry.id)
     module, colon, _ = name.rpartition(":")
-    settings = EnvSettings(
-        module + colon + entry.id,
-        kwargs=kwargs,
-        max_episode_steps=None if own or entry.max_episode_steps else ENDLESS_EPISODE_STEPS,
-        state_keys=own.state_keys if own else (),
+    settings = with_whole_episodes(
+        replace(asked, id=module + colon + entry.id, state_keys=own.state_keys if own else ()), entry
     )
-    with make_registered(entry, kwargs) as env:
+    with make_registered(entry, settings.kwargs) as env:
         settings = find_pixels(settings, env, pixels)
+        if not own and settings.pixels == "observation" and not settings.pixel_range:
+            settings = _visible(settings, env, pixels)
     with make_screen_env(settings, ObservationSpec(ATARI_SIZE)) as env:
         height, width, channels = env.observation_space.shape or ()
     top, bottom, left, right = chosen.get("crop", (0, height, 0, width))
     rows, columns = (min(max(side, SMALLEST_SIDE), LARGEST_SIDE) for side in (bottom - top, right - left))
-    return settings, replace(ObservationSpec((rows, columns), grey=channels == 1), **chosen)
+    layers = channels if settings.planes == "all" else 1
+    return settings, replace(ObservationSpec((rows, columns), grey=channels == layers, layers=layers), **chosen)
 
 
 def resolve(
-    name: str, kwargs: dict[str, Any] | None = None, pixels: PixelSource | None = None, **chosen: Any
+    name: str,
+    kwargs: dict[str, Any] | None = None,
+    pixels: PixelSource | None = None,
+    planes: Planes | None = None,
+    pixel_range: tuple[float, float] | None = None,
+    **chosen: Any,
 ) -> tuple[EnvSettings, ObservationSpec]:
     """The settings for an env's name. ``chosen`` sets fields of the observation spec; None keeps a default.
 
@@ -83,7 +112,10 @@ def resolve(
     # A user's env may share a game's name, as in "Breakout-v0" registered anew.
     foreign = name in gym.registry and not str(gym.spec(name).entry_point).startswith(("ale_py", "cswm_envs"))
     atari = None if foreign else _resolve_atari(name, kwargs, chosen)
-    return atari or _resolve_registered(name, kwargs, pixels, chosen)
+    if atari and (planes or pixel_range):
+        raise InputError(f"--planes and --pixel-range are for unusual images, and {name} shows RGB. Leave them out.")
+    asked = EnvSettings(name, kwargs=kwargs, planes=planes, pixel_range=pixel_range)
+    return atari or _resolve_registered(asked, pixels, chosen)
 
 
 def make(name: str, render_mode: str | None = None, **options: Any) -> gym.Env[Any, Any]:

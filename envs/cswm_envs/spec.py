@@ -6,12 +6,16 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 DEEPEST_STACK = 5
+MOST_LAYERS = 64
 MAX_DISCRETE_ACTIONS = 65_536
 
 StackDepth = Annotated[int, Meta(ge=1, le=DEEPEST_STACK)]
 Side = Annotated[int, Meta(ge=1, le=512)]
 Resample = Literal["area", "lanczos"]
 PixelSource = Literal["observation", "render"]
+Planes = Literal["rgb", "first", "last", "all"]
+Bounds = tuple[list[float | None], list[float | None]]
+"""The least and the greatest of each number in a continuous action. None stands for no bound."""
 StackOrder = Literal["oldest_first", "newest_first"]
 
 
@@ -30,8 +34,8 @@ class ObservationSpec:
     """Take the brighter of the last two skipped frames, so that flickering objects stay visible."""
     sticky: float = 0.0
     """The chance, at each frame, that the previous action is repeated."""
-    layers: Annotated[int, Meta(ge=1, le=64)] = 1
-    """Images in a frame: more than one only in imported stacks that could not be undone."""
+    layers: Annotated[int, Meta(ge=1, le=MOST_LAYERS)] = 1
+    """Images in a frame: separate planes, or an imported stack that could not be undone."""
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
@@ -60,11 +64,17 @@ class EnvSettings:
     """A limit on top of the env's own, counted after frame skip."""
     state_keys: tuple[str, ...] = ()
     """The entries of ``info`` that hold true state, for scoring only."""
+    planes: Planes | None = "rgb"
+    """Which planes of the image are kept. None takes only grey, RGB and opaque RGBA."""
+    pixel_range: tuple[float, float] | None = None
+    """The values of black and white. None means 0 and 1 if the space ends at 1, and else 0 and 255."""
 
     def __str__(self) -> str:
         details = [f"{key}={value}" for key, value in self.kwargs.items()]
         if self.pixels == "render":
             details.append("pixels from render()")
+        if self.pixel_range:
+            details.append("pixels from {:g} to {:g}".format(*self.pixel_range))
         if self.max_episode_steps:
             details.append(f"at most {self.max_episode_steps} steps an episode")
         return ("ALE " if self.atari else "") + self.id + (f" ({', '.join(details)})" if details else "")

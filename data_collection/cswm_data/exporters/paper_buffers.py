@@ -7,8 +7,8 @@ from tqdm import tqdm
 
 from cswm_data.buffer import Buffer
 from cswm_data.exporters.config import ExportConfig
-from cswm_data.files import new_file
 from cswm_data.hdf5 import writing
+from cswm_data.output import FileOutput
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_envs.spec import StackSpec
@@ -23,7 +23,8 @@ def write(buffer: Buffer, config: ExportConfig) -> None:
         raise InputError(f"{buffer.path} has continuous actions, which the 2019 code cannot read. Use --to minari.")
     stack = info.paper_stack or StackSpec(2, "newest_first")
     lags = np.array(checked(replace(stack, depth=config.stack or stack.depth)).lags)
-    with new_file(config.out, config.overwrite, buffer.path) as temporary, writing(temporary) as (file, check_disk):
+    output = FileOutput(config.out, config.overwrite, [buffer.path])
+    with output.writing() as temporary, writing(temporary) as (file, check_disk):
         for number, episode in enumerate(tqdm(buffer, desc="Exporting", unit=" episodes", delay=1)):
             group, steps = file.create_group(str(number)), len(episode)
             group["action"] = np.zeros(steps, np.int64) if episode.actions is None else episode.actions

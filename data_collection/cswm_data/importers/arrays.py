@@ -1,142 +1,206 @@
-"""NumPy's ``.npy`` and ``.npz`` files of videos. Arrays are mapped and not loaded, and nothing is unpickled."""
+"""Videos in NumPy's ``.npy`` and ``.npz`` files, with any actions, rewards and episode flags beside them."""
 
 import logging
 import re
-import shutil
-import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from math import prod
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-from natsort import natsorted
 from numpy.typing import NDArray
 
-from cswm_data.hdf5 import damaged
-from cswm_data.importers.actions import infer_actions
-from cswm_data.importers.axes import as_videos
+from cswm_data.importers import actions as action_options
+from cswm_data.importers.actions import ActionReader
+from cswm_data.importers.array_files import PICKLED, Arrays, load_arrays
+from cswm_data.importers.axes import as_videos, newest_plane
 from cswm_data.importers.config import ImportConfig
-from cswm_data.importers.pixels import PixelScale, blocks, find_scale
+from cswm_data.importers.joined import episode_lengths, require_used_up
+from cswm_data.importers.parallel import parallel_pair
+from cswm_data.importers.pixels import ScaleFinder, blocks
 from cswm_data.importers.source import NO_ACTIONS, Clip, Source
-from cswm_data.limits import MOST_FRAMES, MOST_SOURCE_SIDE, require_at_most, require_plausible
+from cswm_data.importers.step_rows import COLUMN_OF, FLAGS, Alignment, Stream, episode_spans
+from cswm_data.limits import MOST_FRAMES, MOST_SOURCE_SIDE, require_at_most
 from cswm_envs.errors import InputError
+from cswm_envs.levels import PixelScale
+from cswm_envs.resize import Pixels
+from cswm_envs.spec import Planes
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = (".npy", ".npz")
-STEP_ARRAYS = {"action": "actions", "actions": "actions", "reward": "rewards", "rewards": "rewards"}
+OPTIONS = ("key", "axes", "episode_frames", "as_episodes")
 LEAST_SIDE = 5
-
-Arrays = dict[str, NDArray[Any]]
+REPLAY_CHUNK = re.compile(r"\d{8}T\w+-(?P<own>\w+)-(?P<next>\w+)-\d+")
+"""DreamerV3 cuts each env's steps into files, whose names hold their own id and that of the next."""
 
 
 def recognises(path: Path) -> bool:
     return path.is_file() and path.suffix.lower() in SUFFIXES
 
 
-def _map(file: Any, starts: dict[str, int]) -> Arrays:
-    """The ``.npy`` contents that begin at these places. They share one mapping, since each keeps a file open."""
-    whole, arrays = np.memmap(file, np.uint8, "r"), {}
-    for (name, start), stop in zip(starts.items(), [*starts.values(), len(whole)][1:], strict=True):
-        file.seek(start)
-        version = np.lib.format.read_magic(file)
-        read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-        shape, fortran, dtype = read_header(file)
-        if dtype.hasobject:
-            raise ValueError("it holds pickled objects, which could run code; save each video as an array of its own")
-        content = np.asarray(whole[file.tell() : stop][: prod(shape) * dtype.itemsize])
-        arrays[name] = content.view(dtype).reshape(shape, order="F" if fortran else "C")
-    return arrays
+@dataclass(frozen=True)
+class _Video:
+    """Where some of a stream's frames are."""
+
+    path: Path
+    name: str
+    axes: str
+    number: int
+    frames: int
 
 
-def _load(path: Path) -> Arrays:
-    try:
-        if path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                return _map(file, {"": 0})
-        with zipfile.ZipFile(path) as archive, tempfile.TemporaryFile() as unpacked:
-            require_plausible(sum(member.file_size for member in archive.infolist()), path.stat().st_size, path)
-            starts = {}
-            for member in natsorted(archive.namelist()):
-                starts[member.removesuffix(".npy")] = unpacked.tell()
-                with archive.open(member) as packed:
-                    shutil.copyfileobj(packed, unpacked)
-            unpacked.flush()
-            return _map(unpacked, starts) if starts else {}
-    except InputError:
-        raise
-    except (ValueError, EOFError, OverflowError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise damaged(path, error) from error
+def _column(name: str) -> str | None:
+    return COLUMN_OF.get(re.sub(r"[\W_]*(?:ep(?:isode)?)?[\W_]*\d+[\W_]*", "", name.lower()))
 
 
-def _choose(arrays: Arrays, key: str | None, path: Path) -> list[str]:
+def _choose(arrays: Arrays, config: ImportConfig, path: Path) -> list[str]:
     """The arrays that hold videos. Several count as episodes if their names differ only by a number."""
-    names = [n for n, array in arrays.items() if array.ndim in (3, 4, 5) and array.size and n not in STEP_ARRAYS]
+    key = config.key or ("image" if {"image", "is_first"} <= arrays.keys() else None)
+    names = [name for name, array in arrays.items() if array.ndim in (3, 4, 5) and array.size and not _column(name)]
     names = [name for name in names if sorted(arrays[name].shape)[-2] >= LEAST_SIDE and key in (None, name)]
+    names = [name for name in names if not (name.startswith("next_") and name.removeprefix("next_") in names)]
     if len({re.sub(r"\d+", "", name) for name in names}) != 1:
-        listing = ", ".join(f"{name} {list(array.shape)}".strip() for name, array in arrays.items())
+        listing = ", ".join(
+            f"{name} {'pickled objects, which could run code' if array is PICKLED else list(array.shape)}".strip()
+            for name, array in arrays.items()
+        )
         remedy = "Choose the videos with --key" if names or key else "Videos need time, height and width axes"
         raise InputError(f"{path} holds {listing or 'nothing'}. {remedy}.")
+    if not config.as_episodes and (pair := parallel_pair(dict.fromkeys(names))):
+        raise InputError(
+            f"{' and '.join(pair)} of {path} look like parallel cameras. Choose one with --key, or give --as-episodes."
+        )
     return names
 
 
-def _per_step(array: NDArray[Any], axes: str, videos: NDArray[Any], name: str) -> NDArray[Any]:
-    """``[N, T - 1, ...]``, from one entry a step or one a frame. A last frame's entry leads nowhere."""
-    rows = (
-        array[None] if "N" not in axes else array.swapaxes(0, 1) if axes.startswith("TN") and array.ndim > 1 else array
-    )
+def _by_video(array: NDArray[Any], axes: str, videos: NDArray[Any], name: str) -> NDArray[Any]:
+    """``[N, T or T - 1, ...]``."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {'pickled objects' if array is PICKLED else array.dtype}. Save it as numbers.")
+    time_first = "N" in axes and axes.index("T") < axes.index("N") and array.ndim > 1
+    rows = array[None] if "N" not in axes else array.swapaxes(0, 1) if time_first else array
     count, length = videos.shape[:2]
     if rows.shape[:2] not in ((count, length), (count, length - 1)):
         raise InputError(
             f"{name} has the shape {list(array.shape)}, which does not fit {count} videos of {length} frames."
         )
-    return rows[:, : length - 1]
+    return np.array(rows)
 
 
-def _read_file(path: Path, config: ImportConfig, quiet: bool) -> Iterator[tuple[str, NDArray[Any], str, Arrays]]:
-    """Each video array's name, ``[N, T, H, W, C]`` view, axes and step columns."""
-    arrays = _load(path)
-    names = _choose(arrays, config.key, path)
-    steps = [name for name in STEP_ARRAYS if name in arrays and len(names) == 1]
-    if not quiet and (others := sorted(set(arrays) - {*names, *steps})):
-        log.info("Leaving out the arrays %s of %s.", ", ".join(others), path)
-    for name in names:
-        label = f"{name} of {path}" if name else str(path)
-        videos, axes = as_videos(arrays[name], config.axes, label)
-        require_at_most(max(videos.shape[2:4]), MOST_SOURCE_SIDE, "pixels a side", label)
-        require_at_most(videos.shape[0] * videos.shape[1], MOST_FRAMES, "frames", label)
-        columns = {STEP_ARRAYS[step]: _per_step(arrays[step], axes, videos, f"{step} of {path}") for step in steps}
-        yield label, videos[..., :3], axes, columns
+def _in_order(paths: Sequence[Path]) -> list[list[Path]]:
+    """Files that continue each other form one list."""
+    chunks = {found["own"]: (path, found["next"]) for path in paths if (found := REPLAY_CHUNK.fullmatch(path.stem))}
+    chains = [[path] for path in paths if not REPLAY_CHUNK.fullmatch(path.stem)]
+    continuing = {following for _, following in chunks.values()}
+    for own in sorted(chunks, key=continuing.__contains__):
+        chain = []
+        while own in chunks:
+            path, own = chunks.pop(own)
+            chain.append(path)
+        chains += [chain] if chain else []
+    return chains
 
 
-def _clips(paths: Sequence[Path], config: ImportConfig, scale: PixelScale) -> Iterator[Clip]:
-    for path in paths:
-        for label, videos, _, columns in _read_file(path, config, quiet=True):
+class _Survey:
+    """One pass over the files, which keeps all but their frames."""
+
+    def __init__(self, config: ImportConfig) -> None:
+        self._config, self.load = config, lru_cache(1)(load_arrays)
+        self.scales = ScaleFinder(config.pixel_range, config.source)
+        self.names, self.unused, self.orders, self.colours = set[str](), set[str](), set[str](), set[int]()
+        self.planes: Planes | None = None
+
+    def streams(self, chain: list[Path]) -> list[tuple[Stream, list[_Video]]]:
+        found = [pair for path in chain for pair in self._videos(path)]
+        if len(chain) == 1:
+            return [(stream, [video]) for stream, video in found]
+        streams, videos = zip(*found, strict=True)
+        if len({tuple((name, rows.shape[1:]) for name, rows in each.columns.items()) for each in streams}) > 1:
+            raise InputError(f"The chunks from {chain[0]} on differ in their arrays. Choose files with --glob.")
+        columns = {name: np.concatenate([each.columns[name] for each in streams]) for name in streams[0].columns}
+        return [(Stream(f"the chunks from {chain[0]} on", sum(each.frames for each in streams), columns), list(videos))]
+
+    def _videos(self, path: Path) -> Iterator[tuple[Stream, _Video]]:
+        arrays, config = self.load(path), self._config
+        names, steps = _choose(arrays, config, path), {name: column for name in arrays if (column := _column(name))}
+        self.names |= arrays.keys()
+        self.unused |= arrays.keys() - {*names, *steps, *(f"next_{name}" for name in names)}
+        numbered: dict[tuple[str, ...], list[str]] = {}
+        for step in steps:
+            numbered.setdefault(tuple(re.findall(r"\d+", step)) if len(names) > 1 else (), []).append(step)
+        for name in names:
+            label = f"{name} of {path}" if name else str(path)
+            videos, axes = as_videos(arrays[name], config.axes, bool(config.planes), label)
+            require_at_most(max(videos.shape[2:4]), MOST_SOURCE_SIDE, "pixels a side", label)
+            require_at_most(videos.shape[0] * videos.shape[1], MOST_FRAMES, "frames", label)
+            own = numbered.pop(tuple(re.findall(r"\d+", name)) if len(names) > 1 else (), [])
+            if len({steps[step] for step in own}) < len(own):
+                raise InputError(f"Two of {', '.join(own)} in {path} mean the same. Save the file with one.")
+            columns = {steps[step]: _by_video(arrays[step], axes, videos, f"{step} of {path}") for step in own}
+            if any(rows[0].size != rows.shape[1] for column, rows in columns.items() if column in ("rewards", *FLAGS)):
+                raise InputError(f"{path} has several rewards or flags for one step. Save one of each.")
+            following = arrays.get(f"next_{name}")
+            if has_next := following is not None and following.shape == arrays[name].shape:
+                self.scales.see(blocks(following, label))
+            self.orders.add(axes)
+            self.colours.add(videos.shape[4])
+            self.planes = self.planes or newest_plane(videos[0])
+            self.scales.see(block for video in videos for block in blocks(video, label))
             for number, video in enumerate(videos):
-                images = (image for block in blocks(video, label) for image in scale(block))
-                yield Clip(f"video {number} in {label}", images, {name: rows[number] for name, rows in columns.items()})
+                rows = {column: values[number] for column, values in columns.items()}
+                stream = Stream(f"video {number} in {label}", len(video), rows, has_next)
+                yield stream, _Video(path, name, axes, number, len(video))
+        if numbered:
+            spare = ", ".join(step for group in numbered.values() for step in group)
+            raise InputError(f"{spare} of {path} could belong to any of its videos. Choose one with --key.")
+
+    def images(self, videos: list[_Video], span: range, has_next: bool, scale: PixelScale) -> Iterator[Pixels]:
+        start = 0
+        for video in videos:
+            if start < span.stop and span.start < start + video.frames:
+                wanted = slice(max(0, span.start - start), span.stop - start)
+                for block in blocks(self._frames(video, video.name)[wanted], video.path):
+                    yield from scale(block)
+            start += video.frames
+        if has_next:
+            yield scale(self._frames(videos[0], f"next_{videos[0].name}")[span[-1]])
+
+    def _frames(self, video: _Video, name: str) -> NDArray[Any]:
+        return np.asarray(as_videos(self.load(video.path)[name], video.axes, True, video.path)[0][video.number])
 
 
 def read_all(paths: Sequence[Path], config: ImportConfig) -> Source:
-    orders, colours, taken = set(), set(), []
-    for path in paths:
-        for _, videos, axes, columns in _read_file(path, config, quiet=False):
-            orders.add(axes)
-            colours.add(videos.shape[4])
-            if "actions" in columns:
-                taken.append(np.concatenate(columns["actions"]))
-    arrays = (videos for path in paths for _, videos, _, _ in _read_file(path, config, quiet=True))
-    parts = (block for videos in arrays for video in videos for block in blocks(video, config.source))
-    scale = find_scale(parts, config.pixel_range, config.source)
-    if len({rows.shape[1:] for rows in taken}) > 1:
-        raise InputError(f"The actions in {config.source} differ in shape from file to file. Choose files with --glob.")
-    actions = infer_actions(np.concatenate(taken), config.num_actions, config.source) if taken else NO_ACTIONS
-    description = f"videos as arrays, with the axes {' and '.join(sorted(orders))} and {scale}"
-    return Source(description, _clips(paths, config, scale), actions, grey=colours == {1})
+    survey, lengths = _Survey(config), episode_lengths(config)
+    found = [pair for chain in _in_order(paths) for pair in survey.streams(chain)]
+    if survey.unused:
+        log.info("Leaving out the arrays %s of %s.", ", ".join(sorted(survey.unused)), config.source)
+    episodes = [(stream, videos, span) for stream, videos in found for span in episode_spans(stream, lengths)]
+    require_used_up(lengths, config)
+    alignment = Alignment([(stream, span) for stream, _, span in episodes], survey.names, config)
+    steps, scale = [alignment.steps(stream, span) for stream, _, span in episodes], survey.scales.scale()
+    actions, options = NO_ACTIONS, (*OPTIONS, *alignment.options)
+    if taken := [columns for columns in steps if len(columns.get("actions", ()))]:
+        if len({columns["actions"].shape[1:] for columns in taken}) > 1:
+            raise InputError(f"The actions in {config.source} differ in shape from file to file. Choose with --glob.")
+        # d3rlpy takes whole floats for indices.
+        reader = ActionReader(np.concatenate([each["actions"] for each in taken]), config, "terminals" in survey.names)
+        actions, options = reader.spec, (*options, *action_options.OPTIONS)
+        for columns in taken:
+            columns["actions"] = reader(columns["actions"])
+    clips = (
+        Clip(
+            stream.name if len(span) == stream.frames else f"the episode from row {span.start} of {stream.name}",
+            survey.images(videos, span, stream.has_next, scale),
+            columns,
+        )
+        for (stream, videos, span), columns in zip(episodes, steps, strict=True)
+    )
+    stacks = ", the newest frame of each stack" if survey.planes and not config.planes else ""
+    description = f"videos as arrays, with the axes {' and '.join(sorted(survey.orders))}, {scale}{stacks}{alignment}"
+    grey = False if len(survey.colours) > 1 else None
+    return Source(description, clips, options, actions, grey, planes=survey.planes)
 
 
 def read(path: Path, config: ImportConfig) -> Source:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cswm_envs.errors import InputError
-from cswm_envs.screens import CHANNEL_COUNTS
+from cswm_envs.planes import CHANNEL_COUNTS
+from cswm_envs.spec import MOST_LAYERS, Planes
 
 ORDER = "NTHWC"
 MOVING_MNIST = (20, 64, 64)  # The standard file's frames, height and width. It puts time first.
@@ -46,42 +47,50 @@ def _leading_axes(array: NDArray[Any], image_axes: str) -> str | None:
     return None if array.shape[1] == len(array) else "TN"
 
 
-def _is_frame_stack(array: NDArray[Any]) -> bool:
-    """Whether four channels are grey frames that slide along, which must not be read as RGBA."""
-    video = (array[0] if array.ndim == 5 else array)[:SAMPLED]
-    if video.shape[-1] != 4 or len(video) < 2 or (video == video[0]).all():
-        return False
-    return any(np.array_equal(stacks[1:, ..., :3], stacks[:-1, ..., 1:]) for stacks in (video, video[..., ::-1]))
+def newest_plane(video: NDArray[Any]) -> Planes | None:
+    """Which end of ``[T, H, W, C]`` is the newest frame, if its planes are grey frames that slide along."""
+    video = video[:SAMPLED]
+    moving = (video[1:] != video[:-1]).any(axis=(1, 2, 3))
+    if video.shape[3] in (1, 3) or not moving.any():
+        return None
+    # A reset may lie among them, so most pairs are enough.
+    last, first = (
+        (each[1:, ..., :-1] == each[:-1, ..., 1:])[moving].all(axis=(1, 2, 3)).mean() > 0.5
+        for each in (video, video[..., ::-1])
+    )
+    return None if last == first else "last" if last else "first"
 
 
-def _image_axes(array: NDArray[Any]) -> str | None:
+def _image_axes(array: NDArray[Any], has_planes: bool) -> str | None:
     first, last = array.shape[-3] in CHANNEL_COUNTS, array.shape[-1] in CHANNEL_COUNTS
     if array.ndim == 3:
         return None if last else "HW"
+    if has_planes and array.shape[-3] != array.shape[-1]:
+        return "CHW" if array.shape[-3] < array.shape[-1] else "HWC"
     if first == last:
         return "HW" if array.ndim == 4 and not first else None
     if array.ndim == 5 or last:
-        if _is_frame_stack(array if last else np.moveaxis(array, 2, 4)):
-            return None
         return "HWC" if last else "CHW"
     # Three or four grey videos with time first have the shape of one colour video.
     count, opaque = array.shape[1], np.ptp(array[:SAMPLED, -1].astype(np.float32)) == 0
-    unclear = not opaque if count == 4 else count == 3 and (len(array), *array.shape[2:]) == MOVING_MNIST
+    stacked = count == 4 and newest_plane(np.moveaxis(array, 1, 3))
+    unclear = not (opaque or stacked) if count == 4 else count == 3 and (len(array), *array.shape[2:]) == MOVING_MNIST
     return None if unclear else "CHW"
 
 
-def as_videos(array: NDArray[Any], chosen: str | None, source: object) -> tuple[NDArray[Any], str]:
+def as_videos(array: NDArray[Any], chosen: str | None, has_planes: bool, source: object) -> tuple[NDArray[Any], str]:
     """A ``[N, T, H, W, C]`` view of the array, and the order that its axes had."""
     axes = chosen and chosen.upper()
-    if not axes and (image_axes := _image_axes(array)):
+    if not axes and (image_axes := _image_axes(array, has_planes)):
         leading = "T" if array.ndim == len(image_axes) + 1 else _leading_axes(array, image_axes)
         axes = leading and leading + image_axes
     if axes and len(axes) == len(set(axes)) == array.ndim and set("THW") <= set(axes) <= set(ORDER):
         videos = _arranged(array, axes)
-        if videos.shape[4] in CHANNEL_COUNTS:
+        if videos.shape[4] <= MOST_LAYERS:
             return videos, axes
     raise InputError(
         f"{source} has the shape {list(array.shape)}, "
         f"{f'which does not fit --axes {chosen}' if chosen else 'which can be read in more than one way'}. "
-        "Name its axes with --axes, from N (videos), T (time), H, W and C (1, 3 or 4 channels), as in --axes TNHW."
+        "Name its axes with --axes, from N (videos), T (time), H, W and C (channels), as in --axes TNHW. "
+        "If one of them holds the planes of an image, give --planes."
     )

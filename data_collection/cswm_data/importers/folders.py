@@ -4,7 +4,9 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,7 +15,11 @@ from natsort import natsorted
 from cswm_data.image_folders import visible_files
 from cswm_data.importers import arrays, pictures, videos
 from cswm_data.importers.config import ImportConfig
+from cswm_data.importers.joined import taken_apart
+from cswm_data.importers.parallel import parallel_pair
+from cswm_data.importers.pixels import file_levels
 from cswm_data.importers.source import Clip, Source
+from cswm_data.importers.video_files import SUFFIXES as VIDEO_SUFFIXES
 from cswm_envs.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -63,22 +69,43 @@ def _sequences(files: list[Path]) -> list[list[Path]]:
     return runs
 
 
-def _read_frames(sequences: list[list[Path]]) -> Source:
+def _read_frames(sequences: list[list[Path]], config: ImportConfig) -> Source:
     grey = [pictures.is_grey(path) for sequence in sequences for path in sequence]
-    clips = (Clip(f"the series from {paths[0]}", map(pictures.read_picture, paths)) for paths in sequences)
-    return Source(f"{len(grey)} image files in {len(sequences)} series", clips, grey=all(grey))
+    values = partial(pictures.read_values, keep_alpha=bool(config.planes))
+    levels = file_levels((values(path) for sequence in sequences for path in sequence), config)
+    clips = (Clip(f"the series from {paths[0]}", map(levels, map(values, paths))) for paths in sequences)
+    description = f"{len(grey)} image files in {len(sequences)} series"
+    return Source(
+        description, taken_apart(clips, config), ("episode_frames",), grey=None if config.planes else all(grey)
+    )
+
+
+def _matches(name: Path, pattern: str) -> bool:
+    return fnmatch((name.as_posix() if "/" in pattern else name.name).lower(), pattern.lower())
+
+
+def _require_one_view(folder: Path, lengths: dict[Path, int | None]) -> None:
+    if pair := parallel_pair({file.relative_to(folder).as_posix(): length for file, length in lengths.items()}):
+        differing = [
+            ours if ours != theirs else "*" for ours, theirs in zip(*(name.split("/") for name in pair), strict=False)
+        ]
+        example = re.sub(r"(?<![a-zA-Z\d])\d+", "*", "/".join(differing))
+        raise InputError(
+            f"{' and '.join(pair)} in {folder} look like parallel views of one episode. "
+            f"Choose one with --glob, as in --glob '{example}', or take all as episodes with --as-episodes."
+        )
 
 
 def read(path: Path, config: ImportConfig) -> Source:
-    files = [file for file in visible_files(path) if fnmatch(file.name.lower(), (config.glob or "*").lower())]
+    files = [file for file in visible_files(path) if _matches(file.relative_to(path), config.glob or "*")]
     images = [file for file in files if file.suffix.lower() in pictures.SUFFIXES]
-    animated = {file for file in images if file.suffix.lower() in (".gif", ".apng") and pictures.is_animated(file)}
+    animated = {file for file in images if pictures.is_animated(file)}
     by_folder = _grouped((file for file in images if file not in animated), lambda file: file.parent)
     sequences = [sequence for folder in by_folder for sequence in _sequences(folder)]
     if any(_numbers(sequence[0]) for sequence in sequences):
         sequences = [sequence for sequence in sequences if _numbers(sequence[0])]
     frames = [file for sequence in sequences for file in sequence]
-    films = [file for file in files if file in animated or file.suffix.lower() in videos.SUFFIXES]
+    films = [file for file in files if file in animated or file.suffix.lower() in VIDEO_SUFFIXES]
     saved = [file for file in files if file.suffix.lower() in arrays.SUFFIXES]
 
     most, rival, _ = sorted((frames, films, saved), key=len, reverse=True)
@@ -89,4 +116,11 @@ def read(path: Path, config: ImportConfig) -> Source:
         raise InputError(f"{path} mixes kinds of data, such as {most[0].name} and {rival[0].name}. Choose with --glob.")
     if others := natsorted(set(files) - set(most)):
         log.info("Leaving out %s.", _some(file.relative_to(path) for file in others))
-    return _read_frames(sequences) if most is frames else (videos if most is films else arrays).read_all(most, config)
+    if not config.as_episodes:
+        _require_one_view(path, {each[0]: len(each) for each in sequences} if most is frames else dict.fromkeys(most))
+    source = (
+        _read_frames(sequences, config)
+        if most is frames
+        else (videos if most is films else arrays).read_all(most, config)
+    )
+    return replace(source, options=(*source.options, "glob", "as_episodes"))

@@ -14,13 +14,16 @@ from cswm_data.episode import STATE_PREFIX, BufferInfo
 from cswm_data.extras import extra_library
 from cswm_data.hdf5 import damaged, reading, require_self_contained
 from cswm_data.importers.config import ImportConfig
-from cswm_data.importers.pixels import PixelScale, find_scale
+from cswm_data.importers.pixels import BYTES, ScaleFinder
 from cswm_data.importers.source import Clip, Source
 from cswm_data.limits import MOST_SOURCE_SIDE, require_at_most
 from cswm_data.schema import from_plain
 from cswm_envs.actions import PlainActions
 from cswm_envs.errors import InputError
-from cswm_envs.screens import channels_last, image_keys
+from cswm_envs.levels import PixelScale
+from cswm_envs.planes import channels_last
+from cswm_envs.screens import image_keys
+from cswm_envs.spec import MAX_DISCRETE_ACTIONS, ActionSpec
 
 log = logging.getLogger(__name__)
 
@@ -116,13 +119,30 @@ def read(path: Path, config: ImportConfig) -> Source:
     folder = data_folder(path) or path
     dataset = _open(folder)
     space = dataset.observation_space
-    keys = [key for key in image_keys(space) if config.key in (None, key)]
+    keys = [
+        key for key in image_keys(space, bool(config.planes), bool(config.pixel_range)) if config.key in (None, key)
+    ]
     if len(keys) != 1:
-        raise InputError(f"{path} observes {space}. It needs one image there; if there are several, choose with --key.")
+        raise InputError(
+            f"{path} observes {space}. It needs one image there; if there are several, choose with --key. "
+            "For an unusual image, give --planes or --pixel-range."
+        )
     if isinstance(space, gym.spaces.Dict) and len(space) > 1:
         log.info("Leaving out the observations %s.", ", ".join(sorted(set(space.keys()) - set(keys))))
-    scale = find_scale((images for _, images in _episodes(dataset, keys[0], folder)), config.pixel_range, path)
     stored = dataset.storage.metadata.get(OUR_INFO)
     info = from_plain(BufferInfo, stored, str(path)) if stored else None
-    clips, actions = _clips(dataset, keys[0], folder, scale, info), PlainActions(dataset.action_space).spec
-    return Source(f"the Minari data set {dataset.id}, with {scale}", clips, actions, info=info)
+    observations = (images for _, images in _episodes(dataset, keys[0], folder))
+    scale = (
+        BYTES if info and not config.pixel_range else ScaleFinder(config.pixel_range, path).see(observations).scale()
+    )
+    plain = PlainActions(dataset.action_space)
+    actions, options = plain.spec, ("key", *["num_actions"] * (plain.spec.kind == "discrete"))
+    if config.num_actions and actions.kind == "discrete":
+        if not actions.size <= config.num_actions <= MAX_DISCRETE_ACTIONS:
+            raise InputError(f"{path} has {actions}, so --num-actions must be from that to {MAX_DISCRETE_ACTIONS}.")
+        actions = ActionSpec("discrete", config.num_actions)
+    description, clips = (
+        f"the Minari data set {dataset.id}, with {scale}",
+        _clips(dataset, keys[0], folder, scale, info),
+    )
+    return Source(description, clips, options, actions, info=info, action_bounds=plain.bounds)

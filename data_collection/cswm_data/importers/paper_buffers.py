@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 
 from cswm_data.counts import counted
 from cswm_data.hdf5 import damaged, reading, require_self_contained
-from cswm_data.importers.actions import infer_actions
+from cswm_data.importers.actions import OPTIONS, ActionReader
 from cswm_data.importers.config import ImportConfig
-from cswm_data.importers.pixels import PixelScale, blocks, find_scale
+from cswm_data.importers.pixels import ScaleFinder, blocks
 from cswm_data.importers.source import Clip, Source
 from cswm_data.limits import require_fits_memory
+from cswm_envs.levels import PixelScale
 from cswm_envs.resize import Pixels
 from cswm_envs.spec import DEEPEST_STACK, StackSpec
 
@@ -90,10 +92,10 @@ def _layers(frames: Pixels) -> int:
     return int(channels // 3 if channels % 3 == 0 else channels)
 
 
-def _clips(path: Path, names: list[str], scale: PixelScale, stack: StackSpec) -> Iterator[Clip]:
+def _clips(path: Path, names: list[str], scale: PixelScale, stack: StackSpec, reader: ActionReader) -> Iterator[Clip]:
     with reading(path) as file:
         for name in names:
-            (before, after), actions = _stacks(file[name], scale, path), file[name]["action"][()]
+            (before, after), actions = _stacks(file[name], scale, path), reader(file[name]["action"][()])
             breaks = np.flatnonzero((before[1:] != after[:-1]).any(axis=(1, 2, 3))) + 1
             if len(breaks):
                 log.info("Episode %s jumps at %s, and is split there.", name[1:], counted(len(breaks), "step"))
@@ -107,10 +109,11 @@ def read(path: Path, config: ImportConfig) -> Source:
         require_self_contained(file, path)
         groups = _groups(file, path)
         every_block = (block for group in groups for name in COLUMNS[:2] for block in blocks(group[name], path))
-        scale = find_scale(every_block, config.pixel_range, path)
+        scale = ScaleFinder(config.pixel_range, path).see(every_block).scale()
         stack = _find_stack(groups, scale, path)
         layers = _layers(_frames(_stacks(groups[0], scale, path)[0], stack)[0])
-        actions = infer_actions(np.concatenate([group["action"] for group in groups]), config.num_actions, path)
-        clips = _clips(path, [group.name for group in groups], scale, stack)
+        reader = ActionReader(np.concatenate([group["action"] for group in groups]), config, float_indices=True)
+        clips = _clips(path, [group.name for group in groups], scale, stack, reader)
     stacking = f"each observation a {stack}" if stack.depth > 1 else "observations kept as they are"
-    return Source(f"a buffer of the 2019 code, with {scale}, {stacking}", clips, actions, stack=stack, layers=layers)
+    source = Source(f"a buffer of the 2019 code, with {scale}, {stacking}", clips, OPTIONS, reader.spec, stack=stack)
+    return replace(source, planes="all", layers=layers) if layers > 1 and not config.planes else source

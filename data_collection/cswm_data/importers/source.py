@@ -1,14 +1,16 @@
 """What every importer hands over."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from numpy.typing import NDArray
 
 from cswm_data.episode import BufferInfo
+from cswm_data.importers.config import ImportConfig
+from cswm_envs.errors import InputError
 from cswm_envs.resize import Pixels
-from cswm_envs.spec import ActionSpec, StackSpec
+from cswm_envs.spec import ActionSpec, Bounds, Planes, StackSpec
 
 NO_ACTIONS = ActionSpec("none")
 
@@ -28,12 +30,27 @@ class Clip:
 class Source:
     description: str
     clips: Iterable[Clip]
+    options: tuple[str, ...]
+    """Those that apply to it, besides the ones that all sources take."""
     actions: ActionSpec = NO_ACTIONS
     grey: bool | None = None
     """None leaves it to the first image."""
     stack: StackSpec | None = None
     """How the source stacked the images. Each clip then begins with the first stack's older frames."""
-    layers: int = 1
+    planes: Planes | None = None
+    """Which to keep, if the source shows that."""
+    layers: int | None = None
     """Pictures in each image, joined along the channels, if a stack could not be undone."""
     info: BufferInfo | None = None
     """The attributes of the buffer that the source was exported from."""
+    action_bounds: Bounds | None = None
+
+
+def require_applicable(config: ImportConfig, applicable: Collection[str], description: str) -> None:
+    for option in fields(config):
+        if (
+            option.name not in (*applicable, "source", "out", "overwrite")
+            and getattr(config, option.name) != option.default
+        ):
+            flag = option.name.replace("_", "-")
+            raise InputError(f"--{flag} does not apply to {config.source}, which is {description}. Leave it out.")

@@ -13,13 +13,14 @@ import numpy as np
 
 from cswm_data.extras import extra_library
 from cswm_data.hdf5 import damaged, reading, require_self_contained
-from cswm_data.importers.actions import infer_actions
+from cswm_data.importers.actions import OPTIONS, ActionReader
 from cswm_data.importers.config import ImportConfig
-from cswm_data.importers.pixels import PixelScale, blocks, find_scale
+from cswm_data.importers.pixels import ScaleFinder, blocks
 from cswm_data.importers.source import NO_ACTIONS, Clip, Source
 from cswm_data.limits import MOST_FRAMES, require_at_most, require_fits_memory
 from cswm_envs.errors import InputError
-from cswm_envs.screens import channels_last
+from cswm_envs.levels import PixelScale
+from cswm_envs.planes import channels_last
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def _image_column(file: h5py.File, key: str | None, path: Path) -> str:
     return name
 
 
-def _clips(path: Path, key: str, spans: list[range], scale: PixelScale) -> Iterator[Clip]:
+def _clips(path: Path, key: str, spans: list[range], scale: PixelScale, reader: ActionReader | None) -> Iterator[Clip]:
     with reading(path) as file:
         pixels = file[key]
         for number, span in enumerate(spans):
@@ -51,8 +52,8 @@ def _clips(path: Path, key: str, spans: list[range], scale: PixelScale) -> Itera
                 for theirs, ours in ARRIVAL_COLUMNS.items()
                 if theirs in file
             }
-            if "action" in file:
-                columns["actions"] = file["action"][span.start : span.stop - 1]
+            if reader:
+                columns["actions"] = reader(file["action"][span.start : span.stop - 1])
             yield Clip(f"episode {number}", (channels_last(scale(pixels[row])) for row in span), columns)
 
 
@@ -76,8 +77,9 @@ def read(path: Path, config: ImportConfig) -> Source:
             log.info("Leaving out the columns %s.", ", ".join(others))
         if (spare := len(file[key]) - sum(map(len, spans))) > 0:
             log.info("Leaving out %d rows that belong to no episode.", spare)
-        scale, actions = find_scale(blocks(file[key], path), config.pixel_range, path), NO_ACTIONS
+        scale, reader = ScaleFinder(config.pixel_range, path).see(blocks(file[key], path)).scale(), None
         if "action" in file:
             taken = file["action"][:][np.concatenate([np.arange(span.start, span.stop - 1) for span in spans])]
-            actions = infer_actions(taken, config.num_actions, path)
-    return Source(f"a stable-worldmodel file, with {scale} in {key!r}", _clips(path, key, spans, scale), actions)
+            reader = ActionReader(taken, config, float_indices=True)
+    description, clips = f"a stable-worldmodel file, with {scale} in {key!r}", _clips(path, key, spans, scale, reader)
+    return Source(description, clips, ("key", *OPTIONS * bool(reader)), reader.spec if reader else NO_ACTIONS)

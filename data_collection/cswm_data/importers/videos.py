@@ -1,72 +1,65 @@
-"""Video files, read by FFmpeg through PyAV, and animated images."""
+"""Video files and animated images."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
-from cswm_data.extras import extra_library
-from cswm_data.hdf5 import damaged
-from cswm_data.importers import pictures
+from cswm_data.importers import pictures, timing
 from cswm_data.importers.config import ImportConfig
+from cswm_data.importers.joined import require_one_episode_each, taken_apart
+from cswm_data.importers.pixels import file_levels
 from cswm_data.importers.source import Clip, Source
-from cswm_data.limits import MOST_SOURCE_SIDE, require_at_most
-from cswm_envs.resize import Pixels
+from cswm_data.importers.video_files import SUFFIXES, read_video
+from cswm_envs.errors import InputError
 
-SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ogv", ".wmv", ".flv")
-# FFmpeg goes by content and not by name, and a playlist would make it open other files and addresses.
-ONLY_THIS_FILE = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,ogg,asf,flv", "protocol_whitelist": "none"}
-MISSING_FRAMES = 2.5  # A file that ends this much before its stated duration was cut.
+log = logging.getLogger(__name__)
+
+OPTIONS = ("fps", "every_frame", "episode_frames")
+
+
+def _is_film(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
 
 
 def recognises(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return path.is_file() and (suffix in SUFFIXES or (suffix in pictures.SUFFIXES and pictures.is_animated(path)))
+    return path.is_file() and (_is_film(path) or pictures.is_animated(path))
 
 
-def _images(container: Any, path: Path) -> Iterator[Pixels]:
-    if not container.streams.video:
-        raise damaged(path, "it has no video")
-    stream = container.streams.best("video")
-    require_at_most(max(stream.width, stream.height), MOST_SOURCE_SIDE, "pixels a side", path)
-    stream.codec_context.options = {"err_detect": "crccheck+explode", "max_pixels": str(MOST_SOURCE_SIDE**2)}
-    packets, end = 0, 0.0
-    for packet in container.demux():
-        if packet.pts is not None:
-            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.stream is not stream:
-            continue
-        packets += bool(packet.size)
-        for frame in packet.decode():
-            if frame.is_corrupt or packet.is_corrupt:
-                raise damaged(path, f"frame {packets} is corrupt")
-            image = frame.to_ndarray(format="gray" if frame.format.name == "gray" else "rgb24")
-            yield np.rot90(np.atleast_3d(image), round(frame.rotation / 90))
-    duration = (container.duration or 0) / 1e6
-    if packets != stream.frames and end < duration - MISSING_FRAMES / float(stream.guessed_rate or 1):
-        raise damaged(path, f"it ends after {end:.2f} of its {duration:.2f} seconds")
-    if packets < stream.frames and container.format.name.startswith("mov"):
-        raise damaged(path, f"it has {packets} of its {stream.frames} frames")
+def _stored_frames(path: Path, config: ImportConfig) -> Iterator[NDArray[Any]]:
+    if _is_film(path):
+        return (image for _, image in read_video(path, config.key))
+    return pictures.read_animation(path, bool(config.planes))
 
 
-def _read_video(path: Path) -> Iterator[Pixels]:
-    av = extra_library("av", "A video file")
-    try:
-        with path.open("rb") as file, av.open(file, container_options=ONLY_THIS_FILE) as container:
-            yield from _images(container, path)
-    except PermissionError:
-        raise
-    except (av.FFmpegError, OSError) as error:
-        raise damaged(path, error.strerror) from error
+def _steps(path: Path, config: ImportConfig) -> Iterable[NDArray[Any]]:
+    if config.every_frame:
+        return _stored_frames(path, config)
+    if _is_film(path):
+        timed = read_video(path, config.key)
+        return timing.at_rate(timed, config.fps, path) if config.fps else timing.evenly_timed(timed, path)
+    durations, frames = pictures.frame_durations(path), _stored_frames(path, config)
+    if config.fps:
+        moments = accumulate(durations[:-1], initial=0.0) if any(durations) else [None] * len(durations)
+        return timing.at_rate(zip(moments, frames, strict=True), config.fps, path)
+    counts = timing.held_steps(durations, path)
+    if max(counts) > 1:
+        log.info("%s has held frames, so its %d make %d. See --every-frame.", path, len(counts), sum(counts))
+    return chain.from_iterable([frame] * count for frame, count in zip(frames, counts, strict=True))
 
 
 def read_all(paths: Sequence[Path], config: ImportConfig) -> Source:
-    clips = (
-        Clip(str(path), _read_video(path) if path.suffix.lower() in SUFFIXES else pictures.read_animation(path))
-        for path in paths
-    )
-    return Source("a video" if len(paths) == 1 else f"{len(paths)} videos", clips)
+    if config.fps and config.every_frame:
+        raise InputError("--fps and --every-frame both say what a step is. Give one of them.")
+    if not config.episode_frames:
+        require_one_episode_each(paths)
+    levels = file_levels((frame for path in paths for frame in _stored_frames(path, config)), config)
+    clips = taken_apart((Clip(str(path), map(levels, _steps(path, config))) for path in paths), config)
+    options = (*OPTIONS, *["key"] * all(map(_is_film, paths)))
+    return Source("a video" if len(paths) == 1 else f"{len(paths)} videos", clips, options)
 
 
 def read(path: Path, config: ImportConfig) -> Source:
