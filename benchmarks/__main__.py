@@ -7,7 +7,7 @@ from importlib import import_module
 import loky
 import torch
 
-SUITES = ("training", "collection", "reading", "interfaces", "scaling", "agent_speed", "augmentation")
+SUITES = ("training", "collection", "reading", "interfaces", "scaling", "agent_speed", "augmentation", "crowding")
 OTHER_SUITES = ("cuda", "scores", "ablation", "variants", "paper_model", "agents", "downstream", "similarity")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -35,7 +35,7 @@ def alone(function: Callable[..., Any], *arguments: object, environment: dict[st
         return pool.submit(function, *arguments).result()
 
 
-def command_cost(*words: object) -> Cost:
+def command_cost(*words: object, environment: dict[str, str] | None = None) -> Cost:
     """Of a whole command from this environment's scripts folder."""
     # A child starts with its parent's peak memory, so a small go-between runs the command.
     script = (
@@ -45,7 +45,10 @@ def command_cost(*words: object) -> Cost:
     )
     program = Path(sys.executable).with_name(str(words[0]))
     result = subprocess.run(
-        [sys.executable, "-c", script, program, *map(str, words[1:])], capture_output=True, text=True
+        [sys.executable, "-c", script, program, *map(str, words[1:])],
+        capture_output=True,
+        text=True,
+        env=os.environ | (environment or {}),
     )
     if result.returncode:
         raise RuntimeError(result.stderr)

@@ -1,7 +1,5 @@
 """Object-centric world models: ``collect``, ``train``, ``evaluate`` and ``load``."""
 
-import os
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -73,9 +71,6 @@ __all__ = [
     "write_episodes",
 ]
 
-if sys.platform == "linux" and not os.environ.keys() & {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT"}:
-    # Idle threads spin as long as by default, but not at all while cswm_rl.training.crowding holds them back.
-    os.environ.update(OMP_WAIT_POLICY="passive", GOMP_SPINCOUNT="300000")
 
 # Names are imported at first use, so that --help and collection never wait for torch.
 _MODULES = {

@@ -7,6 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -40,6 +41,20 @@ def imported(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def collected(tmp_path):
+    """Collects from an env that a function builds, and opens the result."""
+
+    def run(build, limit=None, **options):
+        gym.registry.pop("Own-v0", None)
+        gym.register("Own-v0", build, max_episode_steps=limit)
+        options = {"episodes": 3, "workers": 1, "overwrite": True} | options
+        return Buffer(cswm_rl.collect(cswm_rl.CollectConfig("Own-v0", tmp_path / "own.h5", **options)))
+
+    yield run
+    gym.registry.pop("Own-v0", None)
 
 
 @pytest.fixture(scope="session")

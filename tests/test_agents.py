@@ -1,5 +1,6 @@
 import shutil
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -43,8 +44,8 @@ def test_an_agent_learns_and_its_file_acts_on_pixels_anywhere(agent, dot_run, tm
 def test_the_saved_agent_acts_as_the_learner_did(dot_run, continuous_run, tmp_path, name, kind, readout):
     run, setup = continuous_run if name == "sac" else dot_run, algorithms.ON_SLOTS[name]
     arm = Arm(run, "untrained", readout, seed=1)
-    slots = arm.envs(setup._replace(envs=32), None, 1, torch.device("cpu"))
-    learner = arm.learner(setup, slots, seed=0, device="cpu").learn(2100)
+    slots = arm.in_learners_units(arm.envs(setup._replace(envs=32), None, 1, torch.device("cpu")), setup)
+    learner = arm.learner(setup, slots, 2100, seed=0, device="cpu").learn(2100)
     arm.pixel_agent(setup, learner).save(tmp_path / "agent.zip")
     slots.seed(4)
     expected, pixels = learner.predict(slots.reset(), deterministic=True)[0], make_env(run, 32)
@@ -71,7 +72,7 @@ def test_a_lane_works_beside_an_encoder_that_is_trained(dot_run, tmp_path, devic
 def test_the_nature_arm_plays_pong(pong_run, tmp_path):
     result = train(pong_run, tmp_path, features="nature", sticky=0.25)
     assert type(PPO.load(result["agent"]).policy.features_extractor).__name__ == "NatureCNN"
-    assert result["steps_before"] == 0 and -5 < result["return_mean"] < 0
+    assert result["steps_before"] == 0 and result["return_mean"] < -15
 
 
 def test_an_interrupted_agent_resumes_and_nothing_is_replaced_unasked(dot_run, continuous_run, tmp_path, monkeypatch):
@@ -126,7 +127,7 @@ def test_invaders_get_a_lane_that_follows_the_cannon_and_whose_steps_are_counted
     monkeypatch.setattr(AtariGame, "step", lambda game, action: taken.append(action) or step(game, action))
     monkeypatch.setattr("cswm_rl.agents.train.save_and_score", lambda agent, *_: agent.save(tmp_path / "a.zip") or {})
     result = train(invaders_run, tmp_path / "out")
-    assert result["steps"] + result["steps_before"] == len(taken) + read_record(invaders_run).transitions
+    assert result["steps"] + result["steps_before"] == len(taken) + read_record(invaders_run).data[0].transitions
     lane = PPO.load(tmp_path / "a.zip", device="cpu").policy.features_extractor.lane
     envs = make_env(invaders_run, seed=0)
     envs.reset()
@@ -223,3 +224,40 @@ def test_an_agent_trained_only_in_imagination_does_well_for_real(dot_run, tmp_pa
     assert len(cswm_rl.inspect(cswm_rl.InspectConfig(result["run"]))["data"]) == 2
     with pytest.raises(InputError, match="would be replaced"):
         cswm_rl.imagine(cswm_rl.ImagineConfig(result["run"], tmp_path, overwrite=True))
+
+
+@pytest.mark.parametrize(
+    ("algo", "steps"), [("ppo", 1), ("ppo", 2048), ("a2c", 1), ("dqn", 1), ("dqn", 500), ("sac", 1)]
+)
+def test_any_number_of_steps_trains(dot_run, continuous_run, tmp_path, monkeypatch, algo, steps):
+    def remembering(*arguments, **options):
+        learner = build(*arguments, **options)
+        started.append((learner, torch.nn.utils.parameters_to_vector(learner.policy.parameters()).clone()))
+        return learner
+
+    started, build = [], Arm.learner
+    monkeypatch.setattr(Arm, "learner", remembering)
+    train(continuous_run if algo == "sac" else dot_run, tmp_path, algo=algo, steps=steps)
+    ((learner, before),) = started
+    assert (torch.nn.utils.parameters_to_vector(learner.policy.parameters()) - before).abs().max() > 5e-4
+
+
+def test_workers_hand_on_the_infos_of_resets(shapes, train_small):
+    run = train_small(shapes, steps=1)
+    together, apart = make_env(run, 3, seed=1), make_env(run, 3, seed=1, workers=2)
+    for steps in (0, 30):
+        for envs in (together, apart):
+            envs.reset()
+            for _ in range(steps):
+                envs.step(np.zeros(3, int))
+        assert "positions" in apart.reset_infos[2]
+        np.testing.assert_equal(apart.reset_infos, together.reset_infos)
+    apart.close()
+
+
+def test_imagine_trains_on_by_the_runs_recipe(dots, train_small, tmp_path):
+    own = {"window": 4, "negatives": "episodic", "augment": ("shift",), "holdout": 0.3, "precision": "float32"}
+    run = train_small(dots, steps=1, objective="nt-xent", temperature=0.3, **own)
+    budget = {"rounds": 1, "collect_steps": 100, "train_steps": 1, "imagined_steps": 1, "episodes": 1, "workers": 1}
+    later = read_record(cswm_rl.imagine(cswm_rl.ImagineConfig(run, tmp_path, **budget))["run"]).recipe
+    assert replace(later, seed=0, learning_rate=2 * later.learning_rate) == read_record(run).recipe

@@ -10,7 +10,7 @@ import pytest
 
 import cswm_rl
 from cswm_data.buffer import Buffer
-from cswm_data.files import sole_writer
+from cswm_data.output import sole_writer
 from cswm_envs.errors import CswmError, InputError
 
 
@@ -175,3 +175,11 @@ def test_an_interrupted_collection_resumes_to_the_same_data(shell, tmp_path, col
     shell(*command, "--resume")
     assert [path.name for path in (tmp_path / "data").iterdir()] == ["dot.h5"]
     assert Buffer(tmp_path / "data/dot.h5").digest == Buffer(collect_dots(steps=20_000)).digest
+
+
+def test_a_buffer_may_be_open_in_plain_h5py_too(dots):
+    with h5py.File(dots) as file:
+        for episode in Buffer(dots):
+            with h5py.File(dots):
+                assert len(episode) < len(file["rewards"])
+        assert Buffer(dots).transitions == len(file["rewards"])

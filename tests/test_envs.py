@@ -137,7 +137,7 @@ def test_a_grey_env_stays_grey():
         ("no_such_module:Dot-v0", {}, "Cannot import 'no_such_module'"),
         ("toy_envs:Dot-v0", {"kwargs": {"control": "text"}}, "action space"),
         ("toy_envs:Dot-v0", {"kwargs": {"colour": 1}}, "colour"),
-        ("toy_envs:Dot-v0", {"kwargs": {"look": "mislabelled"}}, "space says 0 to 1"),
+        ("toy_envs:Dot-v0", {"kwargs": {"look": "mislabelled"}}, "do not fit 0 to 1"),
         ("toy_envs:Dot-v0", {"kwargs": {"look": "vector"}, "pixels": "observation"}, "no pixels"),
         ("Pong", {"crop": (0, 300, 0, 160)}, "does not fit the 210x160 screen"),
         ("Pong", {"kwargs": {"mode": 99}}, "no mode 99"),

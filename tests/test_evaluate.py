@@ -53,7 +53,7 @@ def test_training_episodes_are_never_scored(dot_run, dots, collect_dots, tmp_pat
     assert moved["episodes"] == len(held_out)
     same_seed = collect_dots(steps=1000)
     assert evaluate(dot_run, data=same_seed)["episodes"] == sum(n < len(Buffer(same_seed)) for n in held_out)
-    with pytest.raises(InputError, match="new --seed"):
+    with pytest.raises(InputError, match="new seed"):
         evaluate(dot_run, data=collect_dots(steps=5))
 
 

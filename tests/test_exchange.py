@@ -213,7 +213,7 @@ def test_an_export_replaces_only_its_own_kind_and_only_if_asked(dots, tmp_path):
         exported(dots, "minari", out)
     with pytest.raises(InputError, match="left alone"):
         exported(dots, "minari", tmp_path, overwrite=True)
-    with pytest.raises(InputError, match="the source itself"):
+    with pytest.raises(InputError, match="is an input"):
         exported(dots, "2019", dots, overwrite=True)
 
 
@@ -242,3 +242,39 @@ def test_an_exported_encoder_runs_without_this_package(shell, dots, train_small,
         "print('same')"
     )
     assert shell(sys.executable, "-c", script).stdout == "same\n"
+
+
+def test_a_checkpoint_must_say_how_it_took_actions_if_the_data_does_not(their_run, tmp_path):
+    folder, data, _ = their_run("medium_copy_action")
+    with pytest.raises(InputError, match="--copy-action"):
+        cswm_rl.import_source(cswm_rl.ImportConfig(folder, tmp_path / "run", data))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["old.h5", "theirs"]
+    run = cswm_rl.import_source(cswm_rl.ImportConfig(folder, tmp_path / "run", data, factored_action=True))
+    assert cswm_rl.load(run).spec.action_mode == "factored"
+
+
+def test_minari_lists_an_export_and_recovers_its_env_with_true_bounds(minari_root, collect_dots):
+    path = collect_dots({"control": "continuous", "units": (550, 350)})
+    with pytest.raises(InputError, match="dots-v0"):
+        exported(path, "minari", minari_root / "dots")
+    exported(path, "minari", minari_root / "mine" / "dots-v1")
+    assert list(minari.list_local_datasets()) == ["mine/dots-v1"]
+    dataset = minari.load_dataset("mine/dots-v1")
+    env = dataset.recover_environment()
+    assert env.action_space == dataset.action_space == gym.spaces.Box(200, 900, (2,))
+    assert env.reset()[0] in dataset.observation_space == env.observation_space
+
+
+def test_num_actions_counts_for_minari_too(minari_root, imported):
+    write_minari(jpeg=False)
+    assert imported(minari_root / "theirs-v0", num_actions=7).info.actions == ActionSpec("discrete", 7)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"looks": 2}, {"encoder": "medium"}, {"encoder": "small", "slot_attention": "features"}]
+)
+def test_an_exported_encoder_moves_to_another_device(dots, train_small, tmp_path, options):
+    run = train_small(dots, steps=1, **options)
+    encoder, spec = torch.export.load(exported(run, "torch", tmp_path / "e.pt2")).module(), cswm_rl.load(run).spec
+    slots = encoder.to("meta")(torch.zeros(3, *spec.observation_shape, dtype=torch.uint8, device="meta"))
+    assert slots.is_meta and slots.shape == (3, spec.slots, 4)

@@ -1,6 +1,8 @@
 """Arrays, video files and folders of frames, as people really save them."""
 
+import json
 import logging
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -92,12 +94,8 @@ def test_real_moving_mnist(outside_data, tmp_path, imported, count, time_first):
         (COLOUR / 127.5 - 1, "--pixel-range", {"pixel_range": (-1, 1)}, COLOUR),
         (COLOUR.astype(np.uint16) * 257, "--pixel-range", {"pixel_range": (0, 65535)}, COLOUR),
         (GREY[:4, ..., 0].swapaxes(0, 1), "--axes", {"axes": "tnhw"}, GREY[:4]),
-        (
-            np.concatenate([GREY[0, t : t + 9] for t in range(4)], 3),
-            "--axes",
-            {"axes": "THWC"},
-            np.concatenate([GREY[:1, t : t + 9] for t in range(3)], 4),
-        ),
+        (COLOUR // 24, "--pixel-range", {"pixel_range": (0, 17)}, COLOUR // 24 * 15),
+        (np.concatenate([COLOUR, GREY], 4), "--planes", {"planes": "all"}, np.concatenate([COLOUR, GREY], 4)),
         (COLOUR.transpose(0, 4, 1, 2, 3), "--axes", {"axes": "NCTHW"}, COLOUR),
     ],
 )
@@ -177,19 +175,27 @@ def test_a_long_video_is_split_with_no_transition_lost(tmp_path, imported):
     np.testing.assert_array_equal(episodes[1].frames, COLOUR[0, 5:11].transpose(0, 3, 1, 2))
 
 
-def save_video(path, images, codec, pixel_format, **options):
+def save_video(path, images, codec="ffv1", pixel_format="bgr0", times=None, prepare=lambda stream: None, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(
             codec, rate=10, width=images.shape[2], height=images.shape[1], pix_fmt=pixel_format
         )
-        for image in images:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        prepare(stream)
+        for time, image in zip(range(len(images)) if times is None else times, images, strict=True):
+            frame = av.VideoFrame.from_ndarray(image, "rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 10)
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
 
 @pytest.mark.parametrize(
     ("name", "codec", "pixel_format", "error"),
-    [("v.MKV", "ffv1", "bgr0", 0), ("v.avi", "ffv1", "bgr0", 0), ("v é.mp4", "libx264", "yuv420p", 6)],
+    [
+        ("v.MKV", "ffv1", "bgr0", 0),
+        ("v.avi", "ffv1", "bgr0", 0),
+        ("v é.mp4", "libx264", "yuv420p", 6),
+        ("v.avi", "libx264", "yuv420p", 6),
+    ],
 )
 def test_video_files_whole_and_cut(tmp_path, imported, name, codec, pixel_format, error):
     path, images = tmp_path / name, np.concatenate(COLOUR)
@@ -232,3 +238,107 @@ def test_the_command_imports_and_training_follows(shell, tmp_path):
 def test_an_archive_may_hold_more_videos_than_files_may_be_open(shell, tmp_path):
     np.savez(tmp_path / "many.npz", *np.full((150, 3, 16, 16, 3), 200, np.uint8))
     assert "150 episodes" in shell("sh", "-c", "ulimit -n 100 && cswm import many.npz").stderr
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("axis", [1, 3])
+def test_a_stack_of_frames_gives_its_newest(tmp_path, imported, axis, order):
+    np.save(tmp_path / "v.npy", np.stack([GREY[0, t : t + 9, ..., 0] for t in range(4)[::order]], axis))
+    np.testing.assert_array_equal(videos_of(imported(tmp_path / "v.npy")), GREY[:1, 3:])
+
+
+def test_deep_images_keep_their_levels(tmp_path, imported):
+    levels = GREY[0, ..., 0]
+    for name, images in (("int32", levels.astype(np.int32)), ("float", levels / np.float32(255))):
+        save_frames(tmp_path / name, images, "{}.tif")
+        np.testing.assert_array_equal(videos_of(imported(tmp_path / name)), GREY[:1])
+    save_frames(tmp_path / "depth", 800 + 2 * levels.astype(np.uint16))
+    with pytest.raises(InputError, match="--pixel-range"):
+        imported(tmp_path / "depth")
+    np.testing.assert_array_equal(videos_of(imported(tmp_path / "depth", pixel_range=(800, 1310))), GREY[:1])
+
+
+def save_animation(path, images, **options):
+    first, *others = map(Image.fromarray, images)
+    first.save(path, save_all=True, append_images=others, **options)
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif"])
+def test_animations_in_a_folder_keep_every_step_also_where_nothing_moves(tmp_path, imported, suffix):
+    (tmp_path / "in").mkdir()
+    videos = COLOUR[:2, [0, 1, 1, 1, 1, 2, 3, 3, 4, 4]]
+    for number, video in enumerate(videos):
+        save_animation(tmp_path / "in" / f"{number}.{suffix}", video, duration=100, lossless=True)
+    np.testing.assert_array_equal(videos_of(imported(tmp_path / "in")), videos)
+
+
+def test_an_apngs_poster_is_no_frame(tmp_path, imported):
+    save_animation(tmp_path / "v.png", [COLOUR[1, 0], *COLOUR[0]], default_image=True, duration=50)
+    np.testing.assert_array_equal(videos_of(imported(tmp_path / "v.png")), COLOUR[:1])
+
+
+def test_uneven_timing_needs_a_word(tmp_path, imported):
+    save_video(tmp_path / "v.mkv", COLOUR[0, :5], times=[0, 1, 2, 5, 6])
+    save_animation(tmp_path / "v.gif", COLOUR[0, :5], duration=[100, 100, 250, 100, 100])
+    for name, shown in (("v.mkv", [0, 1, 2, 2, 2, 3, 4]), ("v.gif", [0, 1, 2, 2, 2, 3, 4])):
+        with pytest.raises(InputError, match="--fps"):
+            imported(tmp_path / name)
+        np.testing.assert_array_equal(videos_of(imported(tmp_path / name, fps=10))[0], COLOUR[0, shown])
+        np.testing.assert_array_equal(videos_of(imported(tmp_path / name, every_frame=True))[0], COLOUR[0, :5])
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_video_is_turned_and_mirrored_as_players_show_it(tmp_path, imported, turns, mirror):
+    path = tmp_path / "v.mp4"
+    save_video(
+        path, COLOUR[0], "png", "rgb24", prepare=lambda stream: stream.set_display_rotation(90 * turns, hflip=mirror)
+    )
+    np.testing.assert_array_equal(
+        videos_of(imported(path))[0], np.rot90(COLOUR[0], turns, (1, 2))[:, :, :: -1 if mirror else 1]
+    )
+
+
+def test_an_mp4_that_was_trimmed_by_its_edit_list_and_has_a_latin_1_tag(tmp_path, imported):
+    path, images = tmp_path / "v.mp4", np.concatenate(COLOUR)
+    save_video(path, images, "png", "rgb24", prepare=lambda stream: stream.container.metadata.update(title="cafe"))
+    content = bytearray(path.read_bytes().replace(b"cafe", b"caf\xe9"))
+    place = content.index(b"elst") + 12
+    content[place : place + 4] = (int.from_bytes(content[place : place + 4]) // 2).to_bytes(4)
+    path.write_bytes(content)
+    np.testing.assert_array_equal(videos_of(imported(path))[0], images[:36])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("top/ep{}.mkv", "wrist/ep{}.mkv"),
+        ("cam0/{}.mkv", "cam1/{}.mkv"),
+        ("ep{}_top.mkv", "ep{}_wrist.mkv"),
+        ("ep{}/left.mkv", "ep{}/right.mkv"),
+    ],
+)
+def test_parallel_cameras_are_not_episodes_and_the_advice_picks_one(tmp_path, imported, names):
+    for number, video in enumerate(COLOUR[:4]):
+        (path := tmp_path / "in" / names[number // 2].format(number % 2)).parent.mkdir(parents=True, exist_ok=True)
+        save_video(path, video)
+    with pytest.raises(InputError, match="--glob") as refusal:
+        imported(tmp_path / "in")
+    np.testing.assert_array_equal(
+        videos_of(imported(tmp_path / "in", glob=str(refusal.value).split("'")[1])), COLOUR[:2]
+    )
+    assert len(imported(tmp_path / "in", as_episodes=True)) == 4
+
+
+def test_a_lerobot_video_is_several_episodes(tmp_path, imported):
+    for folder in ("videos/top/chunk-000", "meta"):
+        (tmp_path / "robot" / folder).mkdir(parents=True)
+    (tmp_path / "robot/meta/info.json").write_text(json.dumps({"codebase_version": "v3.0", "total_episodes": 6}))
+    save_video(video := tmp_path / "robot/videos/top/chunk-000/file-000.mkv", np.concatenate(COLOUR))
+    for source in (tmp_path / "robot", video):
+        with pytest.raises(InputError, match=r"LeRobot.*--episode-frames"):
+            imported(source)
+        np.testing.assert_array_equal(videos_of(imported(source, episode_frames=(12,))), COLOUR)
+    for wrong in ((12, 12), (50,), (72, 5)):
+        with pytest.raises(InputError, match="--episode-frames"):
+            imported(video, episode_frames=wrong)

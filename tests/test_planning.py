@@ -49,5 +49,5 @@ def test_planning_earns_reward(run, request):
 def test_what_cannot_be_planned_is_refused(shapes_run, dots, train_small):
     with pytest.raises(InputError, match="Every reward"):
         cswm_rl.plan(cswm_rl.PlanConfig(shapes_run, "reward"))
-    with pytest.raises(InputError, match="--ignore-actions"):
+    with pytest.raises(InputError, match="does not predict from actions"):
         cswm_rl.plan(cswm_rl.PlanConfig(train_small(dots, ignore_actions=True)))

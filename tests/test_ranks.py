@@ -5,6 +5,8 @@ import torch
 
 import cswm_rl
 import rank_gradients
+from cswm_envs.errors import InputError
+from cswm_rl.training.launch import process_group
 
 
 @pytest.fixture
@@ -45,3 +47,10 @@ def test_torchrun_writes_the_run_that_one_process_would(torchrun, dots, train_sm
     )
     images = torch.randint(256, (4, 6, 20, 20), dtype=torch.uint8)
     torch.testing.assert_close(ours.encode(images), alone.encode(images), atol=0.01, rtol=0.01)
+
+
+def test_torchrun_does_not_override_a_numbered_gpu_in_silence(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "test")
+    with pytest.raises(InputError, match="CUDA_VISIBLE_DEVICES"), process_group(torch.device("cuda:1")):
+        pass

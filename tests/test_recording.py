@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
@@ -67,3 +68,43 @@ def test_deleting_a_damaged_piece_loses_no_later_episode(shell, tmp_path):
     (tmp_path / "mine.h5.partial" / "0.piece").unlink()
     shell(sys.executable, "-c", SCRIPT, "resume")
     assert len(Buffer(tmp_path / "mine.h5")) == 5
+
+
+def record(path, episodes, ending=None, **options):
+    env = cswm_rl.RecordBuffer(Dot(lengths=(5, 6)), path, **options)
+    with env if ending != "finally" else closing(env):
+        for _ in range(episodes):
+            env.reset()
+            while not env.step(0)[2]:
+                pass
+        if ending:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("ending", ["with", "finally"])
+def test_an_exception_replaces_no_buffer_and_loses_no_episode(tmp_path, ending):
+    record(path := tmp_path / "mine.h5", 5)
+    with pytest.raises(KeyboardInterrupt):
+        record(path, 1, ending, overwrite=True)
+    assert len(Buffer(path)) == 5
+    record(path, 2, resume=True)
+    assert len(Buffer(path)) == 3 and list(tmp_path.iterdir()) == [path]
+
+
+def test_an_uncaught_exception_replaces_no_buffer(shell, tmp_path):
+    record(tmp_path / "mine.h5", 5)
+    script = SCRIPT.replace('resume=sys.argv[1] == "resume"', "overwrite=True") + "1 / 0"
+    assert subprocess.run([sys.executable, "-c", script, "-"], capture_output=True, **shell.options).returncode == 1
+    assert len(Buffer(tmp_path / "mine.h5")) == 5
+
+
+def test_multibinary_actions_may_be_floats_and_no_action_nan(tmp_path):
+    env = Dot(control="multi")
+    env.action_space = gym.spaces.MultiBinary(2)
+    bits = gym.wrappers.TransformAction(env, lambda action: action.astype(np.int8), None)
+    with cswm_rl.RecordBuffer(bits, tmp_path / "mine.h5") as recorded:
+        recorded.reset()
+        recorded.step(np.array([1, 0], np.float32))
+        with pytest.raises(InputError, match="finite"):
+            recorded.step(np.array([np.nan, 0]))
+    assert Buffer(tmp_path / "mine.h5").column("actions").tolist() == [2]

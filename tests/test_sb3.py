@@ -14,6 +14,7 @@ from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.sb3 import SlotExtractor, VecSlots, make_env, policy_kwargs
 from cswm_rl.training.run_folder import read_record
+from toy_envs import Scripted
 
 OFF_POLICY = {"buffer_size": 200, "learning_starts": 16, "batch_size": 8}
 OPTIONS = {
@@ -146,3 +147,14 @@ def test_slot_observations_include_the_terminal_one(dot_run):
 def test_a_run_without_actions_has_no_env(collect_dots, train_small):
     with pytest.raises(InputError, match="no actions"):
         make_env(train_small(collect_dots({"control": "none"})))
+
+
+def test_a_foreign_env_of_the_right_shape_is_refused_only_if_the_run_has_its_own(dot_run, dots, train_small, tmp_path):
+    def foreign():
+        return Scripted(lambda time: np.zeros((9, 20, 20), np.uint8), gym.spaces.Box(0, 255, (9, 20, 20), np.uint8))
+
+    with pytest.raises(InputError, match="same_env=False"):
+        agent_on(dot_run, env=foreign())
+    assert extractors(agent_on(dot_run, env=foreign(), same_env=False))
+    videos = cswm_rl.write_episodes(tmp_path / "v.h5", ({"frames": episode.frames} for episode in Buffer(dots)))
+    assert extractors(agent_on(train_small(videos, steps=1), env=foreign()))

@@ -3,19 +3,22 @@ import json
 import os
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from scipy import stats
 
 import cswm_rl
 from cswm_envs.errors import InputError
-from cswm_rl.studies import statistics
+from cswm_rl.studies import statistics, worker
 from cswm_rl.studies.execution import execute
 from cswm_rl.studies.jobs import JobPlanner
 from cswm_rl.studies.results import Results, Run
 from cswm_rl.studies.spec import cells, read_spec
+from cswm_rl.studies.tables import markdown
 
 TRAIN = "[train]\nsteps = 2\nhidden-dim = 16\nbatch_size = 4\n"
 SHIPPED = sorted((Path(__file__).parents[1] / "examples" / "studies").glob("*.toml"))
@@ -90,6 +93,10 @@ def test_a_job_is_the_same_exactly_when_its_settings_and_data_are(dots, collect_
         ("[grid]\nwindow = [1]\ntrain.window = [2]", "twice"),
         ("[agent]\nalgo = 'td3'", "algo"),
         ("[transfer]\nimages = 'nowhere'", "nowhere"),
+        ("stack = 6", "stack"),
+        ("action_mode = 'factored'\nnum_objects = 3", "cannot be factored"),
+        ("[grid]\nobjective = ['hinge']\nmemory = [2]", "cannot train memory"),
+        ("[agent]\nalgo = 'sac'", "4 discrete"),
         ("[trian]", "Did you mean train"),
         (f"[grid]\nwindow = {list(range(200))}\nsteps = {list(range(200))}", "limit is 10,000"),
     ],
@@ -163,3 +170,35 @@ def test_a_cluster_finishes_although_a_worker_is_killed_in_mid_job(dots, shell, 
         sorted(log.read_text().count("Training the") for log in tmp_path.glob("studies/spec/jobs/train-*/log.txt"))[1]
         == 2
     )
+
+
+def test_a_change_to_a_users_env_or_to_what_it_imports_gives_new_jobs(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    files = {
+        "edited_env": "import gymnasium, toy_envs\nfrom edited_rules import LENGTHS\n"
+        "gymnasium.register('Edited-v0', toy_envs.Dot, kwargs={'lengths': LENGTHS})\n",
+        "edited_rules": "LENGTHS = (12, 30)\n",
+        "unrelated": "",
+    }
+    for name, text in files.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    (spec := tmp_path / "spec.toml").write_text("seeds = [0]\n[collect]\nenv = 'edited_env:Edited-v0'\n")
+    for name, text in files.items():
+        before = planned(spec).keys()
+        (tmp_path / f"{name}.py").write_text(text + "SPEED = 2\n")
+        assert len(before & planned(spec).keys()) == 3 * (name == "unrelated")
+
+
+def test_a_dask_workers_job_gets_its_share_of_the_cores(monkeypatch):
+    dask = SimpleNamespace(get_worker=lambda: SimpleNamespace(state=SimpleNamespace(nthreads=2)))
+    monkeypatch.setitem(sys.modules, "distributed", dask)
+    monkeypatch.setattr(worker.loky, "cpu_count", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("MKL_NUM_THREADS", "3")
+    limits = worker._limits(None)
+    assert limits["OMP_NUM_THREADS"] == "4" and "MKL_NUM_THREADS" not in limits
+
+
+def test_users_text_is_no_markdown():
+    text = markdown(Results("__init__ ~~x~~ #", "", ["hits_at_1"], None, [Run({"variant": "_base_"}, 0, {}, {}, {})]))
+    assert r"# \_\_init\_\_ \~\~x\~\~ \#" in text and r"| \_base\_ |" in text and "hits_at_1" in text

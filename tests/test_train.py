@@ -1,4 +1,7 @@
 import shutil
+import sys
+import threading
+import time
 
 import h5py
 import numpy as np
@@ -10,7 +13,8 @@ import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import CswmError, InputError
 from cswm_rl.data.trajectories import Trajectories
-from cswm_rl.training import loop, replay
+from cswm_rl.training import crowding, loop, muon, replay, trainer
+from cswm_rl.training.hardware import torch_threads
 from cswm_rl.training.muon import Muon
 from cswm_rl.training.run_folder import EVENTS, WEIGHTS, read_record
 from cswm_rl.training.trainer import Trainer
@@ -244,3 +248,40 @@ def test_a_replayed_graph_trains_as_eager_steps_do(dots, train_small, monkeypatc
     monkeypatch.setattr(replay, "EAGER_STEPS", 100)
     assert replayed == pytest.approx(losses(), rel=2e-3)
     assert replayed != pytest.approx(losses(seed=1), rel=2e-3)
+
+
+def test_a_flag_that_equals_its_default_overrides_a_config_file(dots, train_small, tmp_path):
+    (tmp_path / "c.toml").write_text('device = "cuda:7"\nignore_actions = true')
+    run = train_small(dots, config=tmp_path / "c.toml", device="auto", action_mode="copied", steps=1)
+    assert read_record(run).recipe.action_mode == "copied"
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype", "convolutions"), [("float32", torch.float32, "ieee"), ("auto", torch.bfloat16, "tf32")]
+)
+def test_precision_reaches_muon_and_cudas_convolutions(dots, train_small, monkeypatch, precision, dtype, convolutions):
+    used = set()
+    for module in (muon, trainer):
+        monkeypatch.setattr(module, "has_fast_bfloat16", lambda device: True)
+    monkeypatch.setattr(
+        muon, "_orthogonalised", lambda each: used.add((each.dtype, torch.backends.cudnn.conv.fp32_precision)) or each
+    )
+    train_small(dots, steps=1, precision=precision)
+    assert used == {(dtype, convolutions)} and torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
+def test_making_way_for_other_programs_changes_no_weight_and_leaves_no_thread(dots, train_small, monkeypatch):
+    def trained(others):
+        monkeypatch.setattr(crowding, "_seconds_of_others", lambda cores: others * time.monotonic())
+        with torch_threads(2):
+            return weights(train_small(dots, steps=10, hidden_dim=256, batch_size=64))
+
+    holders, hold = [], crowding._hold_a_team
+    monkeypatch.setattr(crowding, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(
+        crowding, "_hold_a_team", lambda event: holders.append(threading.current_thread()) or hold(event)
+    )
+    quiet = trained(others=0)
+    assert not holders
+    assert trained(others=1000) == quiet and holders and not any(thread.is_alive() for thread in holders)

@@ -11,6 +11,7 @@ from cswm_envs.spec import ObservationSpec
 from cswm_rl.downstream import fine_tuning, run
 from cswm_rl.downstream.labelled import Labelled, as_observations, read_classes, read_digits
 from cswm_rl.training.run_folder import read_record
+from cswm_rl.training.seen import Seen
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_normalisation_is_right_after_a_short_fine_tuning(dot_run):
 def test_digits_are_as_large_as_in_the_runs_videos(digits, train_small, tmp_path):
     options = cswm_rl.CollectConfig("MovingMNIST", tmp_path / "d.h5", episodes=4, size=(32, 48), digits=digits)
     record = read_record(train_small(cswm_rl.collect(options), steps=1))
-    assert read_digits(digits, record)[1].images.shape[1:] == (1, 14, 21)
+    assert read_digits(digits, record, Seen())[1].images.shape[1:] == (1, 14, 21)
 
 
 def test_both_arms_keep_to_the_same_labels_and_see_the_test_set_once(dot_run, digits, monkeypatch):
@@ -78,14 +79,16 @@ def test_an_image_lands_whole_at_every_place_and_fills_the_stack():
 def test_copies_never_lie_on_both_sides_of_the_split(bars):
     for path in list(bars.glob("*/*.PNG")):
         shutil.copy(path, path.with_stem(f"{path.stem} copy"))
-    train, test, _ = read_classes(bars, ObservationSpec((20, 20)))
+    train, test, _ = read_classes(bars, ObservationSpec((20, 20)), Seen())
     assert len(test) == 16 and not any((train.images == image).all(dim=(1, 2, 3)).any() for image in test.images)
 
 
-def test_a_given_test_folder_is_used(bars, tmp_path):
+def test_a_given_test_folder_is_used_without_its_copies_of_training_images(bars, tmp_path):
     for part in ("Train", "test"):
         shutil.copytree(bars, tmp_path / "split" / part)
-    assert list(map(len, read_classes(tmp_path / "split", ObservationSpec((20, 20)))[:2])) == [40, 40]
+    for path in (tmp_path / "split" / "Train").glob("*/1?.PNG"):
+        path.unlink()
+    assert list(map(len, read_classes(tmp_path / "split", ObservationSpec((20, 20)), Seen())[:2])) == [30, 10]
 
 
 def test_mistakes_are_named(dot_run, bars):

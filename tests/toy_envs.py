@@ -1,6 +1,7 @@
 """Small envs with the habits that real ones have. Importing this module registers them."""
 
 import os
+import random
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,7 +17,10 @@ class Dot(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    def __init__(self, look="hwc", control="discrete", lengths=(12, 30), fault=None, render_mode=None):
+    def __init__(
+        self, look="hwc", control="discrete", lengths=(12, 30), fault=None, units=(0, 1), pay=(0, 1), render_mode=None
+    ):
+        self.units, self.pay = units, pay  # A shift and a scale each, of continuous actions and of rewards.
         self.look, self.control, self.lengths, self.fault, self.render_mode = look, control, lengths, fault, render_mode
         self.canvas = np.zeros((SIDE, SIDE, 3), np.uint8)
         picture = spaces.Box(0, 255, self.canvas.shape, np.uint8)
@@ -35,7 +39,7 @@ class Dot(gym.Env):
             "discrete": spaces.Discrete(4),
             "from_one": spaces.Discrete(4, start=1),
             "multi": spaces.MultiDiscrete([2, 2]),
-            "continuous": spaces.Box(-1, 1, (2,)),
+            "continuous": spaces.Box(units[0] - units[1], units[0] + units[1], (2,), np.float64),
             "none": spaces.Discrete(1),
             "text": spaces.Text(3),
         }[control]
@@ -54,12 +58,18 @@ class Dot(gym.Env):
                 os._exit(1)
             raise RuntimeError("the simulator broke")
         if self.control == "continuous":
-            move = np.rint(2 * action).astype(int)
+            move = np.rint(2 * (action - self.units[0]) / self.units[1]).astype(int)
         else:
             move = MOVES[2 * action[0] + action[1] if self.control == "multi" else action - self.action_space.start]
         self.place = np.clip(self.place + move, 1, SIDE - 3)
         self.time += 1
-        return self.observe(), float(self.place[0]) / SIDE, bool(self.time == self.length), False, {}
+        return (
+            self.observe(),
+            self.pay[0] + self.pay[1] * float(self.place[0]) / SIDE,
+            bool(self.time == self.length),
+            False,
+            {},
+        )
 
     def render(self):
         self.canvas[:] = 30
@@ -82,4 +92,36 @@ class Dot(gym.Env):
         }[self.look]()
 
 
+class Scripted(gym.Env):
+    """Shows ``show(time)``, and takes any action."""
+
+    def __init__(self, show, space, actions=None, reward=0.0, length=12):
+        self.show, self.observation_space, self.reward, self.length = show, space, reward, length
+        self.action_space = actions or spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.show(0), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.time += 1
+        return self.show(self.time), self.reward, self.time == self.length, False, {}
+
+
+class Careless(Scripted):
+    """Draws from the global generators, also while it is built."""
+
+    def __init__(self):
+        self.wall = np.random.randint(256)
+        super().__init__(self.see, spaces.Box(0, 255, (16, 16), np.uint8))
+
+    def see(self, time):
+        image = np.full((16, 16), self.wall, np.uint8)
+        image[np.random.randint(16), random.randrange(16)] ^= 128
+        return image
+
+
 gym.register("Dot-v0", Dot)
+gym.register("Careless-v0", Careless)

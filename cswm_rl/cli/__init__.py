@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
@@ -27,6 +28,8 @@ VERBS = {
     "export": "Write a buffer or an encoder for other tools.",
     "demo": "Go from nothing to a scored Pong model, a short PPO run and a report.",
 }
+OPENMP = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "300000"}
+"""Idle threads spin as long as by default, but not at all while :mod:`cswm_rl.training.crowding` holds them back."""
 RESUMABLE = ("collect", "train", "agent", "imagine", "similarity")
 
 
@@ -47,6 +50,8 @@ def _run(verb: str, arguments: Sequence[str]) -> int:
         logger.setLevel(logging.INFO)
     # Lets module:id name a module in the working folder. Last, so that it shadows nothing installed.
     sys.path.append(str(Path.cwd()))
+    if sys.platform == "linux" and not ("torch" in sys.modules or os.environ.keys() & OPENMP.keys()):
+        os.environ.update(OPENMP)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

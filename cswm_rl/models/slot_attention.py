@@ -34,7 +34,7 @@ class SlotAttention(nn.Module):
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The ``[N, K, D]`` slots, and the ``[N, K, inputs]`` share of each token that each won."""
         keys, values = self.keys_and_values(tokens).chunk(2, dim=2)
-        slots = self.initial.expand(len(tokens), -1, -1)
+        slots = self.initial.expand(tokens.shape[0], -1, -1)
         for _ in range(ITERATIONS):
             shares = (self.queries(slots) @ keys.mT / WIDTH**0.5).softmax(dim=1)
             means = F.normalize(shares + 1e-8, p=1, dim=2) @ values

@@ -67,13 +67,13 @@ def sole_writer(folder: Path, out: Path) -> Iterator[None]:
         raise InputError(f"Another process is writing {out}. Wait for it, or choose another --out.") from error
     try:
         with lock:
-            for leftover in folder.glob(f"*{TEMPORARY}"):
-                leftover.unlink(missing_ok=True)
             try:
                 yield
             finally:
-                with suppress(OSError):  # Windows cannot delete an open file, and filelock does so on release.
-                    (folder / LOCK).unlink()
+                # Killed writers leave temporary files. Windows cannot delete an open lock; filelock does on release.
+                for leftover in (*folder.glob(f"*{TEMPORARY}"), folder / LOCK):
+                    with suppress(OSError):
+                        leftover.unlink()
     finally:
         if created or folder == workspace_of(out):
             with suppress(OSError):

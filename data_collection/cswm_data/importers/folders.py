@@ -16,7 +16,7 @@ from cswm_data.image_folders import visible_files
 from cswm_data.importers import arrays, pictures, videos
 from cswm_data.importers.config import ImportConfig
 from cswm_data.importers.joined import taken_apart
-from cswm_data.importers.parallel import parallel_pair
+from cswm_data.importers.parallel import CAMERA, parallel_pair
 from cswm_data.importers.pixels import file_levels
 from cswm_data.importers.source import Clip, Source
 from cswm_data.importers.video_files import SUFFIXES as VIDEO_SUFFIXES
@@ -89,7 +89,7 @@ def _require_one_view(folder: Path, lengths: dict[Path, int | None]) -> None:
         differing = [
             ours if ours != theirs else "*" for ours, theirs in zip(*(name.split("/") for name in pair), strict=False)
         ]
-        example = re.sub(r"(?<![a-zA-Z\d])\d+", "*", "/".join(differing))
+        example = re.sub(rf"(?i)({CAMERA.pattern}|\.\w+$)|\d+", lambda found: found[1] or "*", "/".join(differing))
         raise InputError(
             f"{' and '.join(pair)} in {folder} look like parallel views of one episode. "
             f"Choose one with --glob, as in --glob '{example}', or take all as episodes with --as-episodes."
@@ -116,7 +116,7 @@ def read(path: Path, config: ImportConfig) -> Source:
         raise InputError(f"{path} mixes kinds of data, such as {most[0].name} and {rival[0].name}. Choose with --glob.")
     if others := natsorted(set(files) - set(most)):
         log.info("Leaving out %s.", _some(file.relative_to(path) for file in others))
-    if not config.as_episodes:
+    if not (config.as_episodes or arrays.REPLAY_CHUNK.fullmatch(most[0].stem)):
         _require_one_view(path, {each[0]: len(each) for each in sequences} if most is frames else dict.fromkeys(most))
     source = (
         _read_frames(sequences, config)

@@ -170,7 +170,7 @@ class Alignment:
             if len(stream.columns.get("rewards", ())) == stream.frames
         ]
         kept, final = np.concatenate([part[:-1] for part in parts]), np.nan_to_num([part[-1] for part in parts])
-        if len(np.unique(kept)) == 1 and final[final != kept[0]].any():
+        if len(np.unique(kept)) == 1 and np.isfinite(kept[0]) and final[final != kept[0]].any():
             raise InputError(
                 f"The only rewards of {self._config.source} that differ follow an episode's last frame, and so belong "
                 "to no stored step. Give --final-reward add to add each to the last step, or --final-reward drop."

@@ -33,11 +33,11 @@ def held_steps(durations: Sequence[float], source: object) -> list[int]:
     return counts
 
 
-def evenly_timed(timed: Iterable[tuple[float | None, T]], source: object) -> Iterator[T]:
+def evenly_timed(timed: Iterable[tuple[float, T]], source: object) -> Iterator[T]:
     """The frames of a video. What happened in a gap is not known, so one is refused."""
     shortest, longest, last = inf, 0.0, None
     for moment, frame in timed:
-        if moment is not None and last is not None and moment > last:
+        if last is not None and moment > last:
             shortest, longest = min(shortest, moment - last), max(longest, moment - last)
             if longest > MOST_JITTER * shortest:
                 raise _uneven(source, shortest, longest)
@@ -45,12 +45,10 @@ def evenly_timed(timed: Iterable[tuple[float | None, T]], source: object) -> Ite
         yield frame
 
 
-def at_rate(timed: Iterable[tuple[float | None, T]], fps: float, source: object) -> Iterator[T]:
+def at_rate(timed: Iterable[tuple[float, T]], fps: float, source: object) -> Iterator[T]:
     """The frame that is showing at each step, up to the last one's start."""
     start, steps, showing = None, 0, list[T]()
     for moment, frame in timed:
-        if moment is None:
-            raise InputError(f"{source} has no timestamps, so --fps does not apply. Leave it out.")
         start = moment if start is None else start
         due = ceil((moment - start) * fps - EARLY)
         require_at_most(due, MOST_FRAMES, "frames", source)

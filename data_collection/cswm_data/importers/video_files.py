@@ -17,7 +17,7 @@ SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".
 ONLY_THIS_FILE = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,ogg,asf,flv", "protocol_whitelist": "none"}
 MISSING_FRAMES = 2.5  # A file that ends this much before its stated duration was cut.
 
-TimedImages = Iterator[tuple[float | None, NDArray[Any]]]
+TimedImages = Iterator[tuple[float, NDArray[Any]]]
 
 
 def _stream(container: Any, key: str | None, path: Path) -> Any:
@@ -50,7 +50,7 @@ def _images(container: Any, stream: Any, path: Path) -> TimedImages:
     stream.codec_context.options = {"err_detect": "crccheck+explode", "max_pixels": str(MOST_SOURCE_SIDE**2)}
     # An edit list may leave out frames, so the index counts what is to come, and the stream's header does not.
     indexed = len(stream.index_entries) if container.format.name.startswith("mov") else 0
-    packets, end = 0, 0.0
+    packets, end, moment, step = 0, 0.0, 0.0, 1 / float(stream.guessed_rate or 1)
     for packet in container.demux():
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
@@ -60,16 +60,19 @@ def _images(container: Any, stream: Any, path: Path) -> TimedImages:
         for frame in packet.decode():
             if frame.is_corrupt or packet.is_corrupt:
                 raise damaged(path, f"frame {packets} is corrupt")
-            yield frame.time, _as_displayed(_values(frame), frame)
+            # AVI stores no times of presentation, and the last frames leave the decoder with no time at all.
+            ticks = frame.dts if container.format.name == "avi" else frame.pts
+            moment = moment + step if ticks is None else float(ticks * stream.time_base)
+            yield moment, _as_displayed(_values(frame), frame)
     duration = (container.duration or 0) / 1e6
-    if packets not in (stream.frames, indexed) and end < duration - MISSING_FRAMES / float(stream.guessed_rate or 1):
+    if packets not in (stream.frames, indexed) and end < duration - MISSING_FRAMES * step:
         raise damaged(path, f"it ends after {end:.2f} of its {duration:.2f} seconds")
     if packets < indexed:
         raise damaged(path, f"it has {packets} of its {indexed} frames")
 
 
 def read_video(path: Path, key: str | None) -> TimedImages:
-    """Each ``[H, W, C]`` image, with the second at which it appears if that is known."""
+    """Each ``[H, W, C]`` image, with the second at which it appears."""
     av = extra_library("av", "A video file")
     try:
         with (

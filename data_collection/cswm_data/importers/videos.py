@@ -43,7 +43,9 @@ def _steps(path: Path, config: ImportConfig) -> Iterable[NDArray[Any]]:
         return timing.at_rate(timed, config.fps, path) if config.fps else timing.evenly_timed(timed, path)
     durations, frames = pictures.frame_durations(path), _stored_frames(path, config)
     if config.fps:
-        moments = accumulate(durations[:-1], initial=0.0) if any(durations) else [None] * len(durations)
+        if not any(durations):
+            raise InputError(f"{path} has no durations, so --fps does not apply. Leave it out.")
+        moments = accumulate(durations[:-1], initial=0.0)
         return timing.at_rate(zip(moments, frames, strict=True), config.fps, path)
     counts = timing.held_steps(durations, path)
     if max(counts) > 1:
