@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["collecting.md", "training.md", "agents.md"])
+@pytest.mark.parametrize("name", ["collecting.md", "training.md", "agents.md", "import-export.md"])
 def test_the_python_on_a_page_runs(name, pong_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(pong_run, "runs/pong")
