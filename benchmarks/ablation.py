@@ -7,33 +7,26 @@ from benchmarks.measure import header, row
 from benchmarks.trials import Trial, hits, r2, run_all
 
 TUNING_SEED, STEPS = 100, 1000
-ENCODER, ROLLOUT, READOUTS = (
-    "cswm_rl.models.keypoint_encoder",
-    "cswm_rl.objectives.rollout",
-    "cswm_rl.objectives.readouts",
-)
-REMOVALS: dict[str, tuple[dict[str, Any], dict[str, float]]] = {
-    "nothing": ({}, {}),
-    "place gate": ({}, {f"{ENCODER}.PLACE_WEIGHT": 0}),
-    "margin on other windows": ({}, {f"{ROLLOUT}.FAR_MARGIN": 0}),
-    "profile read-out": ({}, {f"{READOUTS}.PROFILE_WEIGHT": 0}),
-    "coverage": ({}, {f"{ENCODER}.COVERAGE_WEIGHT": 0}),
-    "action read-out": ({}, {f"{READOUTS}.ACTION_WEIGHT": 0}),
-    "one-step terms": ({}, {f"{ROLLOUT}.ONE_STEP_WEIGHT": 0}),
-    "several steps (`--window 1 --batch-size 176`)": ({"window": 1, "batch_size": 176}, {}),
-    "third frame (`--stack 2`)": ({"stack": 2}, {}),
+REMOVALS: dict[str, dict[str, Any]] = {
+    "nothing": {},
+    "place gate": {"encoder_options": {"place_weight": 0}},
+    "margin on other windows": {"objective_options": {"far_margin": 0}},
+    "profile read-out": {"objective_options": {"profile_weight": 0}},
+    "coverage": {"encoder_options": {"coverage_weight": 0}},
+    "action read-out": {"objective_options": {"action_weight": 0}},
+    "one-step terms": {"objective_options": {"one_step_weight": 0}},
+    "several steps (`--window 1 --batch-size 176`)": {"window": 1, "batch_size": 176},
+    "third frame (`--stack 2`)": {"stack": 2},
 }
 
 
 def main() -> None:
     groups = {}
-    for name, (options, constants) in REMOVALS.items():
+    for name, options in REMOVALS.items():
         train = {"steps": STEPS} | options
-        groups[name] = [Trial("SpaceInvaders", TUNING_SEED, train=train, constants=constants)]
+        groups[name] = [Trial("SpaceInvaders", TUNING_SEED, train=train)]
         if name != "action read-out":  # Moving MNIST has no actions.
-            groups[name].append(
-                Trial("MovingMNIST", TUNING_SEED, train=train | {"looks": 0}, constants=constants, pools=(4000,))
-            )
+            groups[name].append(Trial("MovingMNIST", TUNING_SEED, train=train | {"looks": 0}, pools=(4000,)))
     header(
         "Removed",
         "Space Invaders: 1 step",

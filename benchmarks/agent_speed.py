@@ -21,7 +21,7 @@ def standard_ppo() -> float:
     """SB3 as its own docs use it: the Nature CNN on four grey frames of 84x84."""
     gym.register_envs(ale_py)
     envs = VecFrameStack(make_atari_env("PongNoFrameskip-v4", NATURE_PPO.envs), 4)
-    agent, start = NATURE_PPO.build("CnnPolicy", envs, {}, device="cpu"), time.perf_counter()
+    agent, start = NATURE_PPO.build("CnnPolicy", envs, {}, 3000, device="cpu"), time.perf_counter()
     return agent.learn(3000).num_timesteps / (time.perf_counter() - start)
 
 

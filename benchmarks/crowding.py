@@ -10,7 +10,7 @@ from statistics import median
 
 from benchmarks import buffers
 from benchmarks.measure import command_cost, duration, header, row
-from cswm_data.workers import ONE_THREAD
+from cswm_data.collection.workers import ONE_THREAD
 
 REPEATS = 3
 ALWAYS_SPINNING = {"GOMP_SPINCOUNT": "300000"}

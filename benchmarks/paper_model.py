@@ -6,7 +6,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks.measure import header, row
 from benchmarks.trials import Trial, hits, run_all, spread
-from cswm_rl.training.run_folder import EVENTS
+from cswm_rl.runs.record import EVENTS
 
 BUFFER_SEED, SEEDS, COMPARED_STEPS = 1, (0, 1, 2), (50, 100, 200)
 

@@ -13,10 +13,10 @@ from benchmarks.plain import PlainModel
 from cswm_data.buffer import Buffer
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.models.spec import ModelSpec
-from cswm_rl.training.allocator import warm_allocator
+from cswm_rl.runtime.allocator import warm_allocator
+from cswm_rl.runtime.hardware import has_fast_bfloat16, pick_device
 from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.hardware import has_fast_bfloat16, pick_device
-from cswm_rl.training.planning import plan_run
+from cswm_rl.training.new_run import plan_run
 from cswm_rl.training.presets import preset_recipe, with_options
 from cswm_rl.training.trainer import Trainer
 

@@ -4,17 +4,15 @@ import hashlib
 import json
 import statistics
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import loky
 
 import cswm_rl
 from benchmarks import buffers
-from cswm_data.workers import ONE_THREAD
+from cswm_data.collection.workers import ONE_THREAD
 
 Scores = dict[str, Any]
 
@@ -26,8 +24,6 @@ class Trial:
     """Of the buffer, and of the training unless ``train`` has its own."""
     collect: dict[str, Any] = field(default_factory=dict)
     train: dict[str, Any] = field(default_factory=dict)
-    constants: dict[str, float] = field(default_factory=dict)
-    """Module constants to replace, by their dotted names."""
     pools: tuple[int, ...] = ()
     """Further pool sizes to score with."""
 
@@ -42,16 +38,12 @@ class Trial:
 def _run(trial: Trial) -> Scores:
     result = trial.folder / "scores.json"
     if not result.exists():
-        with ExitStack() as patches:
-            for name, value in trial.constants.items():
-                patches.enter_context(mock.patch(name, value))
-            options: dict[str, Any] = {"seed": trial.seed, "resume": True} | trial.train
-            run = cswm_rl.train(cswm_rl.TrainConfig((trial.buffer(),), trial.folder, **options))
-            scores = cswm_rl.evaluate(cswm_rl.EvalConfig(run))
-            for pool in trial.pools:
-                scores[f"pool_{pool}"] = cswm_rl.evaluate(
-                    cswm_rl.EvalConfig(run, pool=pool, same_starts=0, probe_steps=0)
-                )["ranking"]
+        options: dict[str, Any] = {"seed": trial.seed, "resume": trial.folder.exists()} | trial.train
+        run = cswm_rl.train(cswm_rl.TrainConfig((trial.buffer(),), trial.folder, **options))
+        scores = cswm_rl.evaluate(cswm_rl.EvalConfig(run))
+        for pool in trial.pools:
+            pooled = cswm_rl.evaluate(cswm_rl.EvalConfig(run, pool=pool, same_starts=0, probe_steps=0))
+            scores[f"pool_{pool}"] = pooled["ranking"]
         result.write_text(json.dumps(scores))
     return dict(json.loads(result.read_text()))
 

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cswm_data.config import CollectConfig
+    from cswm_data.collection.config import CollectConfig
+    from cswm_data.collection.recording import RecordBuffer
     from cswm_data.exporters.config import ExportConfig
     from cswm_data.importers.config import ImportConfig
     from cswm_data.importers.from_python import write_episodes
-    from cswm_data.recording import RecordBuffer
     from cswm_rl.agents.collecting import collect
     from cswm_rl.agents.config import AgentConfig, ImagineConfig
+    from cswm_rl.agents.evaluating import evaluate
     from cswm_rl.agents.imagine import imagine
     from cswm_rl.agents.train import train_agent
     from cswm_rl.demo.config import DemoConfig
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from cswm_rl.downstream.config import TransferConfig
     from cswm_rl.downstream.run import transfer
     from cswm_rl.evaluation.config import EvalConfig, InspectConfig
-    from cswm_rl.evaluation.evaluate import evaluate
     from cswm_rl.evaluation.inspection import inspect
     from cswm_rl.exchange.exporting import export
     from cswm_rl.exchange.importing import import_source
@@ -26,13 +26,14 @@ if TYPE_CHECKING:
     from cswm_rl.planning.run import plan
     from cswm_rl.reports.config import ReportConfig
     from cswm_rl.reports.run import report
+    from cswm_rl.runs.run import Run, load
+    from cswm_rl.sb3.loading import load_agent
     from cswm_rl.similarity.browse import browse
     from cswm_rl.similarity.config import BrowseConfig, SimilarityConfig
     from cswm_rl.similarity.learn import learn_similarity
     from cswm_rl.studies.config import StudyConfig
     from cswm_rl.studies.run import study
     from cswm_rl.training.config import TrainConfig
-    from cswm_rl.training.run_folder import load
     from cswm_rl.training.train import train
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "PlanConfig",
     "RecordBuffer",
     "ReportConfig",
+    "Run",
     "SimilarityConfig",
     "StudyConfig",
     "TrainConfig",
@@ -61,6 +63,7 @@ __all__ = [
     "inspect",
     "learn_similarity",
     "load",
+    "load_agent",
     "plan",
     "report",
     "run_demo",
@@ -76,7 +79,7 @@ __all__ = [
 _MODULES = {
     "AgentConfig": "cswm_rl.agents.config",
     "BrowseConfig": "cswm_rl.similarity.config",
-    "CollectConfig": "cswm_data.config",
+    "CollectConfig": "cswm_data.collection.config",
     "DemoConfig": "cswm_rl.demo.config",
     "EvalConfig": "cswm_rl.evaluation.config",
     "ExportConfig": "cswm_data.exporters.config",
@@ -84,21 +87,23 @@ _MODULES = {
     "ImportConfig": "cswm_data.importers.config",
     "InspectConfig": "cswm_rl.evaluation.config",
     "PlanConfig": "cswm_rl.planning.config",
-    "RecordBuffer": "cswm_data.recording",
+    "RecordBuffer": "cswm_data.collection.recording",
     "ReportConfig": "cswm_rl.reports.config",
+    "Run": "cswm_rl.runs.run",
     "SimilarityConfig": "cswm_rl.similarity.config",
     "StudyConfig": "cswm_rl.studies.config",
     "TrainConfig": "cswm_rl.training.config",
     "TransferConfig": "cswm_rl.downstream.config",
     "browse": "cswm_rl.similarity.browse",
     "collect": "cswm_rl.agents.collecting",
-    "evaluate": "cswm_rl.evaluation.evaluate",
+    "evaluate": "cswm_rl.agents.evaluating",
     "export": "cswm_rl.exchange.exporting",
     "imagine": "cswm_rl.agents.imagine",
     "import_source": "cswm_rl.exchange.importing",
     "inspect": "cswm_rl.evaluation.inspection",
     "learn_similarity": "cswm_rl.similarity.learn",
-    "load": "cswm_rl.training.run_folder",
+    "load": "cswm_rl.runs.run",
+    "load_agent": "cswm_rl.sb3.loading",
     "plan": "cswm_rl.planning.run",
     "report": "cswm_rl.reports.run",
     "run_demo": "cswm_rl.demo.run",

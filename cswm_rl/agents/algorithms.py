@@ -1,6 +1,5 @@
 """SB3's algorithms, with the settings that ``cswm agent`` gives them."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from stable_baselines3 import A2C, DQN, PPO, SAC
@@ -12,9 +11,8 @@ from torch import nn
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
 from cswm_rl.agents.config import Algorithm
-from cswm_rl.sb3.envs import single_env
+from cswm_rl.runs.run import Run
 from cswm_rl.sb3.optimiser import MuonAndAdam
-from cswm_rl.training.run_folder import RunRecord
 
 PIXEL_REPLAY = 50_000  # Transitions. At 9x50x50 these take 2.3 GB.
 
@@ -31,7 +29,7 @@ class Setup(NamedTuple):
     @property
     def rollout(self) -> int:
         """The env's steps from one update to the next."""
-        return int(self.envs * self.hold * self.options.get("n_steps", 1))
+        return int(self.envs * self.hold * self.options.get("n_steps", self.options.get("train_freq", 1)))
 
     @property
     def discount(self) -> float:
@@ -103,12 +101,13 @@ IN_IMAGINATION = Setup(
 TRAINED_ENCODER_RATE = 0.25  # As a share of the rate on fixed slots.
 
 
-def _ppo_on_slots(run: Path, record: RunRecord) -> Setup:
+def _ppo_on_slots(run: Run) -> Setup:
+    record = run.record
     if not (record.env and record.env.atari):
         return ON_SLOTS["ppo"]
     if record.env.id == "space_invaders":
         return PPO_IN_INVADERS._replace(hold=max(1, INVADERS_HELD_FRAMES // record.observation.frame_skip))
-    return PPO_WITH_LIVES if single_env(run).reset(seed=0)[1]["lives"] else ON_SLOTS["ppo"]
+    return PPO_WITH_LIVES if run.make_env().reset(seed=0)[1]["lives"] else ON_SLOTS["ppo"]
 
 
 def require_fitting(name: Algorithm, actions: ActionSpec) -> None:
@@ -117,9 +116,9 @@ def require_fitting(name: Algorithm, actions: ActionSpec) -> None:
         raise InputError(f"{name} cannot take this env's {actions}. Use --algo ppo, a2c or {other}.")
 
 
-def choose_setup(name: Algorithm, run: Path, record: RunRecord, on_pixels: bool, nature: bool) -> Setup:
-    require_fitting(name, record.actions)
-    setup = _ppo_on_slots(run, record) if name == "ppo" else ON_SLOTS[name]
+def choose_setup(name: Algorithm, run: Run, on_pixels: bool, nature: bool) -> Setup:
+    require_fitting(name, run.record.actions)
+    setup = _ppo_on_slots(run) if name == "ppo" else ON_SLOTS[name]
     if not on_pixels:
         return setup
     if nature and name == "ppo":

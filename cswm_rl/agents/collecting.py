@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from cswm_data import collect as collection
-from cswm_data.config import CollectConfig
-from cswm_data.rollout import Policy
+from cswm_data.collection import collect as collection
+from cswm_data.collection.config import CollectConfig
+from cswm_data.collection.rollout import Policy
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 

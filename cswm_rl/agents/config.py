@@ -1,17 +1,17 @@
 """The options of ``cswm agent`` and ``cswm imagine``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from cswm_data.ranges import PositiveInt, Seed, Share, Workers
+from cswm_data.ranges import PositiveFloat, PositiveInt, Seed, Share, Workers
+from cswm_rl.parts.tables import Part
 
 Episodes = Annotated[int, Meta(ge=1, le=10_000)]
 Algorithm = Literal["ppo", "a2c", "dqn", "sac"]
 Features = Literal["frozen", "finetune", "untrained", "scratch", "nature"]
-AgentReadout = Literal["flat", "set", "lane"]
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class AgentConfig:
     """A folder that cswm-train wrote."""
     out: Path | None = None
     """The folder for agent.zip, play.gif and the curves. Default: agents/RUN-ALGO-FEATURES."""
-    algo: Algorithm = "ppo"
-    """dqn needs discrete actions, and sac continuous ones."""
-    features: Features = "frozen"
+    algo: Algorithm | None = None
+    """dqn needs discrete actions, and sac continuous ones. Default: ppo."""
+    features: Features | None = None
     """The run's encoder, frozen or fine-tuned; its network with random weights, frozen (untrained) or trained
-    (scratch); or SB3's Nature CNN."""
-    readout: AgentReadout | None = None
-    """Give the policy the slots in a row; pooled, so that their order is lost; or in a row, with the lane of pixels
-    that is in line with the player. Default: flat, or lane in Space Invaders."""
+    (scratch); or SB3's Nature CNN. Default: frozen."""
+    readout: Part | None = None
+    """flat for the slots in a row; set to pool them; lane to add the pixels that are in line with the player; or
+    module:Class. Default: flat, or lane in Space Invaders."""
     steps: PositiveInt = 700_000
     """Steps in the env, rounded up to a whole rollout. The learning rate falls over them."""
     seed: Seed = 0
@@ -46,6 +46,20 @@ class AgentConfig:
     """Continue an interrupted agent that had the same options, or start if there is none."""
     overwrite: bool = False
     """Replace an existing agent, once the new one is whole."""
+    init: Path | None = None
+    """A finished agent to train on, whose settings become the defaults. Loading one can run code."""
+    learning_rate: PositiveFloat | None = None
+    """At the start. Default: tuned for the algorithm, as are the following."""
+    gamma: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """The discount."""
+    n_envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    """Envs that are stepped side by side."""
+    net_arch: tuple[Annotated[int, Meta(ge=1, le=8192)], ...] = ()
+    """The widths of the policy's hidden layers."""
+    algo_options: dict[str, Any] = field(default_factory=dict)
+    """Any other keywords of the SB3 class, such as ent_coef=0.02. In a config file they may stand among the rest."""
+    readout_options: dict[str, Any] = field(default_factory=dict)
+    """Fields of the read-out's Options."""
 
 
 @dataclass(frozen=True)

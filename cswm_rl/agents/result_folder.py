@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +11,13 @@ import xxhash
 
 from cswm_data.files import replacing
 from cswm_data.output import FolderOutput, Kind, workspace_of
-from cswm_data.schema import to_json, to_plain
+from cswm_data.schema import as_stored, to_json
 from cswm_envs.errors import InputError
 from cswm_rl.agents.progress import CHECKPOINT, RETURNS
-from cswm_rl.agents.scoring import AGENT, FILM
-from cswm_rl.training.run_folder import EVENTS, WEIGHTS, load, run_files
+from cswm_rl.agents.scoring import FILM
+from cswm_rl.runs.record import EVENTS, WEIGHTS, run_files
+from cswm_rl.runs.run import Run
+from cswm_rl.sb3.loading import AGENT
 
 LEARNER, PLAYED, ROUND_RUN = "learner.zip", "play.h5", "run"
 SOURCE = "run_weights"
@@ -60,28 +61,29 @@ def _products(verb: Verb, folder: Path) -> list[Path]:
     return files
 
 
-def _weights_hash(run: Path) -> str:
-    return xxhash.xxh3_64_hexdigest((run / WEIGHTS).read_bytes())
+def stored_options(folder: Path) -> dict[str, Any]:
+    stored = _read_record(folder, "agent") or _read_record(folder, "imagine")
+    return stored.options if stored else {}
 
 
-def was_made_from(folder: Path, verb: Verb, run: Path) -> bool:
-    return bool((stored := _read_record(folder, verb)) and stored.options.get(SOURCE) == _weights_hash(run))
+def was_made_from(folder: Path, run: Run) -> bool:
+    return stored_options(folder).get(SOURCE) == run.weights_hash
 
 
 class ResultFolder:
-    def __init__(self, path: Path, verb: Verb, config: Any, inputs: Sequence[Path] = ()) -> None:
-        load(config.run)  # So that a damaged run is named before anything else.
+    def __init__(self, path: Path, verb: Verb, run: Run, config: Any, inputs: Sequence[Path] = ()) -> None:
         progress = (CHECKPOINT, AGENT, f"round-0/{LEARNER}")
         kind = Kind(f"a folder of cswm {verb}", f"{verb}.json", partial(_products, verb), progress)
         self._output = FolderOutput(path, kind, config.overwrite, config.resume, [config.run / WEIGHTS, *inputs])
-        self._options = {name: value for name, value in to_plain(asdict(config)).items() if name not in WITHOUT_BEARING}
-        self._options[SOURCE] = _weights_hash(config.run)
+        self._options = {name: value for name, value in as_stored(config).items() if name not in WITHOUT_BEARING}
+        self._options[SOURCE] = run.weights_hash
         stored = self._output.earlier and _read_record(self._output.earlier, verb)
         if stored and (
             changed := [
                 f"{name} was {stored.options.get(name)}, now {value}"
                 for name, value in self._options.items()
-                if stored.options.get(name) != value
+                if stored.options.get(name, value if value in (None, [], {}) else None)
+                != value  # An older release had fewer.
             ]
         ):
             raise InputError(f"Cannot resume {path} with other options: {'; '.join(changed)}.")

@@ -13,16 +13,16 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.utils import ConstantSchedule
 
-from cswm_data.config import CollectConfig
+from cswm_data.collection.config import CollectConfig
+from cswm_data.collection.plan import plan_collection
 from cswm_data.episode import StepCounts
-from cswm_data.plan import plan_collection
 from cswm_data.schema import from_json
 from cswm_envs.build import make_frame_env
 from cswm_envs.errors import InputError
-from cswm_rl.sb3.matching import LABEL, View, env_name
-from cswm_rl.training.hardware import torch_threads
-from cswm_rl.training.run_folder import seeded
-from cswm_rl.training.seen import REAL_STEPS
+from cswm_rl.runs.seen import REAL_STEPS
+from cswm_rl.runs.view import LABEL, View
+from cswm_rl.runtime.hardware import torch_threads
+from cswm_rl.runtime.seeding import seeded
 
 SPEC_OPTIONS = ("size", "crop", "grey", "resample", "frame_skip", "max_pool")
 
@@ -75,7 +75,7 @@ class SavedPolicy:
             config, **{name: getattr(view.observation, name) for name in SPEC_OPTIONS if getattr(config, name) is None}
         )
         plan = plan_collection(config)
-        if (found := View(env_name(plan.env), replace(plan.observation, sticky=0.0), view.stack)) != view:
+        if (found := View.of(plan.env, plan.observation, view.stack)) != view:
             raise InputError(f"The env does not match {self._path}.\n  The agent saw {view}\n  The env gives {found}")
         with make_frame_env(plan.env, plan.observation) as env:
             if env.action_space != space:

@@ -47,16 +47,25 @@ class UnitActions(VecEnvWrapper):
 
 def to_env_units(agent: BaseAlgorithm, own: spaces.Box) -> None:
     """Folds the scaling into the last layer, so the agent stays a stock one. SAC scales by its space alone."""
-    policy = agent.policy
-    for part in (agent, *policy.modules()):
+    for part in (agent, *agent.policy.modules()):
         if hasattr(part, "action_space"):
             part.action_space = own
-    if isinstance(policy, ActorCriticPolicy):
-        middle, reach = (torch.tensor(each).to(policy.log_std) for each in _middle_and_reach(own))
+    _fold(agent, *_middle_and_reach(own))
+
+
+def from_env_units(agent: BaseAlgorithm, own: spaces.Box) -> None:
+    """Makes the weights a learner's again."""
+    middle, reach = _middle_and_reach(own)
+    _fold(agent, -middle / reach, 1 / reach)
+
+
+def _fold(agent: BaseAlgorithm, shift: Any, factor: Any) -> None:
+    if isinstance(policy := agent.policy, ActorCriticPolicy) and not policy.squash_output:
+        shift, factor = (torch.tensor(each).to(policy.log_std) for each in (shift, factor))
         weight, bias = (each.detach() for each in policy.action_net.parameters())
-        weight.mul_(reach[:, None])
-        bias.mul_(reach).add_(middle)
-        policy.log_std.detach().add_(reach.log())
+        weight.mul_(factor[:, None])
+        bias.mul_(factor).add_(shift)
+        policy.log_std.detach().add_(factor.log())
 
 
 class UnitRewards(VecEnvWrapper):
@@ -68,8 +77,11 @@ class UnitRewards(VecEnvWrapper):
 
     def __init__(self, venv: VecEnv, scale: RewardScale, discount: float) -> None:
         super().__init__(venv)
-        self._centre, self._spread = scale.centre, scale.spread
-        self._rest = scale.centre * discount / (1 - discount) if discount < 1 else 0.0
+        self._centre, self._spread = (
+            scale.centre * (discount < 1),
+            scale.spread,
+        )  # With no discount the rest is endless.
+        self._rest = self._centre * discount / (1 - discount) if self._centre else 0.0
 
     def reset(self) -> Any:
         return self.venv.reset()

@@ -14,7 +14,7 @@ import cswm_rl
 VERBS = {
     "collect": "Roll out a policy in an env, into a buffer.",
     "train": "Train a world model on buffers.",
-    "eval": "Score a run on held-out episodes.",
+    "eval": "Score a run on held-out episodes, or an agent on fresh seeds.",
     "agent": "Train a Stable-Baselines3 agent on a run's encoder.",
     "imagine": "Train an agent inside a world model, in rounds with real play.",
     "plan": "Act by searching a world model, towards reward or a goal image.",
@@ -26,10 +26,10 @@ VERBS = {
     "inspect": "Describe a buffer or a run.",
     "import": "Turn outside data into a buffer, or a 2019 checkpoint into a run.",
     "export": "Write a buffer or an encoder for other tools.",
-    "demo": "Go from nothing to a scored Pong model, a short PPO run and a report.",
+    "demo": "Go from nothing to a scored model of an Atari game, a short PPO run and a report.",
 }
 OPENMP = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "300000"}
-"""Idle threads spin as long as by default, but not at all while :mod:`cswm_rl.training.crowding` holds them back."""
+"""Idle threads spin as long as by default, but not at all while :mod:`cswm_rl.runtime.crowding` holds them back."""
 RESUMABLE = ("collect", "train", "agent", "imagine", "similarity")
 
 
@@ -40,7 +40,7 @@ def _usage() -> str:
 
 def options_of(verb: str) -> set[str]:
     config = getattr(cswm_rl, f"{verb.capitalize()}Config")
-    return {option.name for option in fields(config)}
+    return {"config", *(option.name for option in fields(config))}
 
 
 def _run(verb: str, arguments: Sequence[str]) -> int:

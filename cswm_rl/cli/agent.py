@@ -8,12 +8,18 @@ from cswm_data.counts import counted
 from cswm_rl.cli.parsing import report
 
 
-def as_text(result: dict[str, Any]) -> str:
-    before = f", after {result['steps_before']:,} for its features" if result["steps_before"] else ""
+def returns_as_text(result: dict[str, Any]) -> str:
     episodes = counted(len(result["returns"]), "episode")
     return (
         f"Return {result['return_mean']:.1f} ± {result['return_std']:.1f} over {episodes} on "
-        f"fresh seeds; random play scores {result['random_return_mean']:.1f}.\n"
+        f"fresh seeds; random play scores {result['random_return_mean']:.1f}."
+    )
+
+
+def as_text(result: dict[str, Any]) -> str:
+    before = f", after {result['steps_before']:,} for its features" if result["steps_before"] else ""
+    return (
+        f"{returns_as_text(result)}\n"
         f"It took {result['steps']:,} real steps{before}.\n"
         f"Wrote {result['agent']} and {result['film']}."
     )

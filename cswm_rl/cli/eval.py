@@ -6,6 +6,7 @@ from typing import Any
 
 import cswm_rl
 from cswm_data.counts import counted
+from cswm_rl.cli.agent import returns_as_text
 from cswm_rl.cli.parsing import report
 from cswm_rl.evaluation.config import BASELINES
 
@@ -25,6 +26,8 @@ def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[st
 
 
 def as_text(scores: dict[str, Any]) -> str:
+    if "return_mean" in scores:
+        return returns_as_text(scores)
     seen = scores["starts_seen_in_training"]
     episodes = counted(scores["episodes"], "episode" if seen is None else "held-out episode")
     lines = [

@@ -3,10 +3,11 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
-from dataclasses import field, fields, make_dataclass
+from contextlib import redirect_stdout, suppress
+from dataclasses import MISSING, Field, field, fields, make_dataclass
 from itertools import chain
-from typing import Annotated, Any, TypeVar, get_args
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin
 
 import tyro
 
@@ -14,14 +15,25 @@ T = TypeVar("T")
 
 NO_HINT = tyro.conf.arg(help_behavior_hint="")
 JsonFlag = Annotated[bool, tyro.conf.FlagCreatePairsOff, tyro.conf.arg(help="Print one JSON object, not text.")]
+ConfigFlag = Annotated[
+    Path | None, tyro.conf.arg(help="A TOML file of these options. Flags take precedence.", help_behavior_hint="")
+]
+Pairs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="[KEY=VALUE ...]", help_behavior_hint="")]
+
+
+def _refuse(verb: str, cause: str) -> NoReturn:
+    print(f"cswm {verb}: {cause}", file=sys.stderr)
+    sys.exit(2)
 
 
 def _takes_many(hint: Any) -> bool:
-    return any(part is Ellipsis or _takes_many(part) for part in get_args(hint))
+    return get_origin(hint) is dict or any(part is Ellipsis or _takes_many(part) for part in get_args(hint))
 
 
-def _without_repeats(kind: type[Any], verb: str, arguments: Sequence[str]) -> list[str]:
-    """The parser would keep a repeated flag's last value alone. Lists are joined, and two other values refused."""
+def _by_option(kind: type[Any], verb: str, arguments: Sequence[str]) -> tuple[dict[str, list[str]], list[str]]:
+    """Each option's words, and the whole line. The parser would keep a repeated flag's last value alone, so lists are
+    joined here, and two other values refused.
+    """
     groups: list[list[str]] = [[]]
     for word in arguments:
         flag, equals, value = word.partition("=")
@@ -29,42 +41,73 @@ def _without_repeats(kind: type[Any], verb: str, arguments: Sequence[str]) -> li
             groups.append([flag.replace("_", "-"), *[value] * bool(equals)])
         else:
             groups[-1].append(word)
-    lists = {option.name.replace("_", "-") for option in fields(kind) if _takes_many(option.type)}
+    lists = {option.name for option in fields(kind) if _takes_many(option.type)}
     merged: dict[str, list[str]] = {}
     for group in groups[1:]:
-        name = group[0].removeprefix("--").removeprefix("no-")
+        name = group[0].removeprefix("--").removeprefix("no-").replace("-", "_")
         if (earlier := merged.setdefault(name, group)) is not group and name in lists:
             earlier += group[1:]
         elif earlier != group:
-            print(
-                f"cswm {verb}: {' '.join(earlier)} and {' '.join(group)} disagree. Give one of them.", file=sys.stderr
-            )
-            sys.exit(2)
+            _refuse(verb, f"{' '.join(earlier)} and {' '.join(group)} disagree. Give one of them.")
     repeated = len(merged) < len(groups) - 1
-    return [*groups[0], *chain(*merged.values())] if repeated else list(arguments)
+    return merged, [*groups[0], *chain(*merged.values())] if repeated else list(arguments)
 
 
-def _parse(
-    kind: type[Any], verb: str, arguments: Sequence[str], reports: bool, positional: str | None
-) -> dict[str, Any]:
-    shown: list[Any] = [("json", JsonFlag, field(default=False))] if reports else []
-    for option in fields(kind):
-        # The option's own text says what leaving it out means, which "default: None" would contradict.
-        if option.name == positional:
-            shown.append((option.name, Annotated[option.type, tyro.conf.Positional]))
-        elif option.default is None or option.default == ():
-            shown.append((option.name, Annotated[option.type, NO_HINT], option.default))
-        elif option.default is False:
-            shown.append((option.name, Annotated[bool, NO_HINT, tyro.conf.FlagCreatePairsOff], False))
-    style: list[Any] = [tyro.conf.DisallowNone, *([tyro.conf.PositionalRequiredArgs] if reports else [])]
+def _table(verb: str, pairs: Sequence[str]) -> dict[str, Any]:
+    """A value is JSON, or else text."""
+    table: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or (key := key.replace("-", "_")) in table:
+            _refuse(verb, f"{pair} must be KEY=VALUE, with each key given once.")
+        table[key] = text
+        with suppress(ValueError):
+            table[key] = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
+    return table
+
+
+def _shown(option: Field[Any], positional: bool, in_file: bool) -> tuple[Any, ...] | None:
+    """The option as the parser should see it, where that differs."""
+    hint: Any = option.type
+    if get_origin(hint) is dict:
+        return option.name, Pairs, ()
+    if option.default is MISSING:
+        hint, default = (hint | None, field(default=None, kw_only=True)) if in_file else (hint, field())
+        return option.name, Annotated[hint, tyro.conf.Positional] if positional else hint, default
+    # The option's own text says what leaving it out means, which "default: None" would contradict.
+    if option.default is None or option.default == ():
+        return option.name, Annotated[hint, NO_HINT], option.default
+    if option.default is False:
+        return option.name, Annotated[bool, NO_HINT, tyro.conf.FlagCreatePairsOff], False
+    return None
+
+
+def _parse(kind: type[T], verb: str, arguments: Sequence[str], reports: bool, positional: str | None) -> tuple[T, bool]:
+    given, words = _by_option(kind, verb, arguments)
+    own = [option for option in fields(kind) if option.name != "config"]  # type: ignore[arg-type]
+    stored = None
+    if file := given.get("config", [])[1:2]:
+        from cswm_data import config_files  # Imports Gymnasium, which --help should not wait for.
+
+        stored = config_files.read_options(kind, Path(file[0]))
+    changed = (_shown(option, reports or option.name == positional, option.name in (stored or ())) for option in own)
+    shown: list[Any] = [*filter(None, changed), ("config", ConfigFlag, None), *[("json", JsonFlag, False)] * reports]
     parser = make_dataclass(kind.__name__, shown, bases=(kind,), frozen=True)
-    words = _without_repeats(kind, verb, arguments)
-    parsed: object = tyro.cli(parser, args=words, prog=f"cswm {verb}", description=kind.__doc__, config=style)
-    return dict(vars(parsed))
+    parsed: Any = tyro.cli(
+        parser, args=words, prog=f"cswm {verb}", description=kind.__doc__, config=[tyro.conf.DisallowNone]
+    )
+    flags = {
+        option.name: _table(verb, value) if get_origin(option.type) is dict else value
+        for option in own
+        if (value := getattr(parsed, option.name)) is not None
+        and (option.name in given or option.default is option.default_factory is MISSING)
+    }
+    config = kind(**flags) if stored is None else config_files.with_flags(kind, stored, flags, Path(file[0]))
+    return config, reports and parsed.json
 
 
 def parse(kind: type[T], verb: str, arguments: Sequence[str], positional: str | None = None) -> T:
-    return kind(**_parse(kind, verb, arguments, False, positional))
+    return _parse(kind, verb, arguments, False, positional)[0]
 
 
 def report(
@@ -75,9 +118,8 @@ def report(
     as_text: Callable[[dict[str, Any]], str],
 ) -> dict[str, Any]:
     """Runs a verb that has a result, and prints that alone on standard output."""
-    options = _parse(kind, verb, arguments, True, None)
-    as_json = options.pop("json")
+    config, as_json = _parse(kind, verb, arguments, True, None)
     with redirect_stdout(sys.stderr):
-        result = compute(kind(**options))
+        result = compute(config)
     print(json.dumps(result, allow_nan=False) if as_json else as_text(result))
     return result

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cswm_rl.data.sampling import Augmentation
-from cswm_rl.precision import product_dtype
+from cswm_rl.runtime.precision import product_dtype
 
 LEAST_CROP_AREA, MOST_ASPECT = 0.5, 4 / 3
 MOST_SHIFT, MOST_BLUR = 4, 3.0  # Pixels.

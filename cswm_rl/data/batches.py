@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cswm_rl import ranks
 from cswm_rl.data.augmentation import DRAWS, augment
 from cswm_rl.data.feeds import Feed, choose_feed
 from cswm_rl.data.negatives import Partners
 from cswm_rl.data.sampling import Augmentation, Sampling
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.patches import Observations, PatchGrid
+from cswm_rl.runtime import ranks
+from cswm_rl.runtime.patches import Observations, PatchGrid
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cswm_rl.data.patch_index import PatchIndex
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.patches import Observations, PatchGrid
+from cswm_rl.runtime.patches import Observations, PatchGrid
 
 MOST_DISTINCT_SHARE = 0.7  # With fewer repeats than this leaves, finding them costs more than it saves.
 UPLOAD_FRAMES = 4096

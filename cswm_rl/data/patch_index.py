@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
 from cswm_rl.data.row_store import RowStore
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.patches import PATCH_GROUP, PatchGrid, SharedPatches
+from cswm_rl.runtime.patches import PATCH_GROUP, PatchGrid, SharedPatches
 
 BLOCK_FRAMES = 64
 

@@ -1,1 +1,1 @@
-"""The whole pipeline on Pong, in one call."""
+"""The whole pipeline on one game, in one call."""

@@ -8,7 +8,7 @@ from cswm_data.ranges import PositiveInt, Seed
 
 @dataclass(frozen=True)
 class DemoConfig:
-    """Collect Pong, train a world model, score it, run PPO on its slots, and write a report."""
+    """Collect an Atari game, train a world model, score it, run PPO on its slots, and write a report."""
 
     out: Path = Path("demo")
     """The folder for the buffer, the run, the agent and the report."""

@@ -12,10 +12,10 @@ from tqdm import tqdm
 
 from cswm_rl.data.augmentation import WARP_DRAWS, warp
 from cswm_rl.downstream.labelled import Labelled, as_observations
+from cswm_rl.models.calibration import calibrate
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.calibration import calibrate
-from cswm_rl.training.hardware import has_fast_bfloat16
-from cswm_rl.training.optimiser import WARMUP_SHARE, Optimiser
+from cswm_rl.optim.optimiser import MuonOptions, Optimiser
+from cswm_rl.runtime.hardware import has_fast_bfloat16
 
 BATCH, BLOCK = 64, 128
 RATES = (2e-4, 2e-3)
@@ -73,14 +73,14 @@ def _train(
     decay = 1 - 1 / max(1, AVERAGED_SHARE * most_steps)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay))
     assert isinstance(average.module, Classifier)
-    optimiser, shape = Optimiser(network, "muon", rate), network.model.spec.observation_shape
+    optimiser, shape = Optimiser(network, MuonOptions(), rate), network.model.spec.observation_shape
     typical = [_batch(data, shape, generator)[0] for _ in range(CALIBRATION_BATCHES)]
     for step in range(1, most_steps + 1):
         observations, labels = _batch(data, shape, generator)
         network.zero_grad()
         F.cross_entropy(network(observations), labels, label_smoothing=SMOOTHING).backward()
         optimiser.clip()
-        optimiser.step(min(step / most_steps, WARMUP_SHARE))
+        optimiser.step(min(step / most_steps, MuonOptions.warmup_share))
         average.update_parameters(network)
         if step % max(1, most_steps // CHECKS) == 0:
             calibrate(average.module, typical)

@@ -15,9 +15,10 @@ from cswm_data.limits import require_fits_memory
 from cswm_envs.errors import InputError
 from cswm_envs.mnist import Split, load_digits
 from cswm_envs.moving_mnist import CANVAS
+from cswm_envs.own_envs import shows_digits
 from cswm_envs.spec import ObservationSpec
-from cswm_rl.training.run_folder import RunRecord
-from cswm_rl.training.seen import Seen
+from cswm_rl.runs.record import RunRecord
+from cswm_rl.runs.seen import Seen
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ def as_observations(images: Tensor, shape: tuple[int, int, int], generator: torc
 def _digit_size(size: tuple[int, ...], record: RunRecord) -> tuple[int, int]:
     """As large as they were in the run's videos, if those were of digits, and never larger than a frame."""
     spec = record.observation
-    if record.env and record.env.id == "cswm/MovingMNIST-v0":
+    if shows_digits(record.env):
         top, bottom, left, right = spec.crop or (0, CANVAS, 0, CANVAS)
         size = (round(size[0] * spec.size[0] / (bottom - top)), round(size[1] * spec.size[1] / (right - left)))
     return max(1, min(size[0], *spec.size)), max(1, min(size[1], *spec.size))

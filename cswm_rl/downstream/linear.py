@@ -3,9 +3,6 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.linear_model import SGDClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from cswm_rl.downstream.fine_tuning import BLOCK
 from cswm_rl.downstream.labelled import Labelled, as_observations
@@ -22,6 +19,10 @@ def _features(model: WorldModel, data: Labelled, seed: int) -> NDArray[np.float3
 
 
 def linear_accuracy(model: WorldModel, train: Labelled, test: Labelled, seed: int) -> float:
+    from sklearn.linear_model import SGDClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     svm = SGDClassifier(
         alpha=PENALTY / len(train),
         max_iter=EPOCHS,

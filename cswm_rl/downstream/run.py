@@ -6,16 +6,16 @@ import torch
 
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 from cswm_rl.downstream.config import TransferConfig
 from cswm_rl.downstream.fine_tuning import Classifier, fine_tune
 from cswm_rl.downstream.labelled import as_observations, read_classes, read_digits
 from cswm_rl.downstream.linear import linear_accuracy
-from cswm_rl.training.allocator import warm_allocator
-from cswm_rl.training.calibration import CALIBRATION_ROWS, untrained_model
-from cswm_rl.training.crowding import making_way
-from cswm_rl.training.hardware import pick_device
-from cswm_rl.training.run_folder import load, read_record
-from cswm_rl.training.seen import Seen
+from cswm_rl.models.calibration import CALIBRATION_ROWS, untrained_model
+from cswm_rl.runs.run import Run
+from cswm_rl.runtime.allocator import warm_allocator
+from cswm_rl.runtime.crowding import making_way
+from cswm_rl.runtime.hardware import pick_device
 
 DIGIT_LABELS = 6000
 FEWEST_STEPS, MOST_STEPS = 300, 1200
@@ -26,11 +26,12 @@ def transfer(config: TransferConfig) -> dict[str, Any]:
     config = checked(config)
     if config.digits and config.images:
         raise InputError("--digits and --images both name the labelled images. Give one of them.")
-    device, record = pick_device(config.device), read_record(config.run)
-    model = load(config.run, device)
+    extra_library("sklearn", "Transfer", "transfer")
+    device, run = pick_device(config.device), Run(config.run)
+    record, model = run.record, run.load_model(device)
     if config.with_transition and not model.transition:
         raise InputError(f"{config.run} is an encoder alone. Leave --with-transition out.")
-    seen = Seen.read(config.run)
+    seen = run.seen
     if not config.images:
         seen.require_new_test_digits(config.run)
     train, test, classes = (

@@ -1,13 +1,13 @@
-"""The ``eval`` verb."""
+"""Scoring a run."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cswm_data.buffer import Buffer
 from cswm_data.counts import counted
-from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.config import EvalConfig
@@ -16,44 +16,38 @@ from cswm_rl.evaluation.probing import probe_scores
 from cswm_rl.evaluation.ranking import project_ranking, reference_ranking
 from cswm_rl.evaluation.same_start import same_start_ranking
 from cswm_rl.metrics.collapse import collapse_measures
-from cswm_rl.training.hardware import pick_device
-from cswm_rl.training.holding_out import scorable, split_episodes
-from cswm_rl.training.rollouts import Rollouts
-from cswm_rl.training.run_folder import RunRecord, load, read_record
-from cswm_rl.training.seen import Seen
-from cswm_rl.training.sources import find_buffers, require_same_kind, require_unchanged
+from cswm_rl.runs.holding_out import scorable
+from cswm_rl.runs.run import Run
+from cswm_rl.runs.sources import require_same_kind
+from cswm_rl.runtime.hardware import pick_device
+from cswm_rl.simulation.rollouts import Rollouts
 
 log = logging.getLogger(__name__)
 
 
-def _unseen_episodes(config: EvalConfig, record: RunRecord, data: Trajectories, seen: Seen) -> Index:
-    if not config.data:
-        require_unchanged(data.buffers, record, config.run)
-    sources = {source.digest: source for source in record.data}
-    episodes = np.arange(len(data.steps))
-    if data.buffers[0].digest in sources:
-        _, episodes = split_episodes(data.buffers, [sources[buffer.digest] for buffer in data.buffers])
-    episodes = scorable(data, episodes, seen)
+def _scored_data(run: Run, path: Path | None, memory_gb: float) -> tuple[Trajectories, Index]:
+    if path:
+        require_same_kind(buffer := Buffer(path), run.record, run.path)
+        data = Trajectories([buffer], run.record.recipe.stacking, memory_gb)
+        own = (source.held_out for source in run.record.data if source.digest == buffer.digest)
+        episodes = scorable(data, np.array(next(own, range(len(buffer))), int), run.seen)
+    else:
+        data, episodes = run.data, run.held_out
     if not len(episodes):
         raise InputError(
-            f"{config.run} was trained on every episode of {data.buffers[0].path}. "
+            f"{run} was trained on every episode of {data.buffers[0].path}. "
             "Collect another buffer with a new seed. Give that as --data."
         )
-    if config.data and (left_out := len(data.steps) - len(episodes)):
-        log.info(
-            "Leaving out the %s of %s that %s was trained on.", counted(left_out, "episode"), config.data, config.run
-        )
-    return episodes
+    if path and (left_out := len(data.steps) - len(episodes)):
+        log.info("Leaving out the %s of %s that %s was trained on.", counted(left_out, "episode"), path, run)
+    return data, episodes
 
 
-def evaluate(config: EvalConfig) -> dict[str, Any]:
+def evaluate_run(run: Run, config: EvalConfig) -> dict[str, Any]:
     """A run's scores, as ``cswm eval --json`` prints them."""
-    config = checked(config)
-    record, model = read_record(config.run), load(config.run, pick_device(config.device))
-    buffers = [Buffer(config.data)] if config.data else find_buffers(config.run, record)
-    require_same_kind(buffers[0], record, config.run)
-    data, seen = Trajectories(buffers, record.recipe.stacking, config.memory_gb), Seen.read(config.run)
-    episodes = _unseen_episodes(config, record, data, seen)
+    record, model, seen = run.record, run.load_model(pick_device(config.device)), run.seen
+    data, episodes = _scored_data(run, config.data, config.memory_gb)
+    buffers = data.buffers
     rollouts = Rollouts(model, data, episodes, config.horizons)
     if model.transition and (missing := sorted(set(config.horizons) - set(rollouts.horizons))):
         log.info("No episode is long enough to score at %s steps.", ", ".join(map(str, missing)))
@@ -70,6 +64,7 @@ def evaluate(config: EvalConfig) -> dict[str, Any]:
     return {
         "run": str(config.run),
         "data": [str(buffer.path) for buffer in buffers],
+        "changed_parts": run.changed_parts,
         "episodes": len(episodes),
         "starts_seen_in_training": float(familiar.mean()) if seen.is_complete else None,
         "ranking": project_ranking(rollouts, config.pool, top_k),

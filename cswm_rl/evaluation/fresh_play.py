@@ -9,12 +9,12 @@ from pathlib import Path
 import loky
 
 from cswm_data.buffer import Buffer
+from cswm_data.collection.plan import Plan
+from cswm_data.collection.rollout import Player
+from cswm_data.collection.workers import play_plan
 from cswm_data.episode import BufferInfo
-from cswm_data.plan import Plan
-from cswm_data.rollout import Player
-from cswm_data.workers import play_plan
 from cswm_data.writer import write_buffer
-from cswm_envs.registration import OWN_ENVS
+from cswm_envs.own_envs import OWN_ENVS
 
 FRESH_SEED = 2**32  # Past any that a user's buffer can have.
 

@@ -11,16 +11,19 @@ from cswm_rl.evaluation.config import InspectConfig
 
 
 def _summarise_run(folder: Path) -> dict[str, Any]:
-    from cswm_rl.training import run_folder, tensor_files  # Inspecting a buffer should not wait for torch.
+    from cswm_rl.runs.record import CHECKPOINT, WEIGHTS  # Inspecting a buffer should not wait for torch.
+    from cswm_rl.runs.run import Run
+    from cswm_rl.runs.tensor_files import read_tensors
 
-    record = run_folder.read_record(folder)
-    summary: dict[str, Any] = {"finished": (folder / run_folder.WEIGHTS).exists(), "steps_done": 0}
+    record = (run := Run(folder)).record
+    summary: dict[str, Any] = {"finished": (folder / WEIGHTS).exists(), "steps_done": 0}
     if summary["finished"]:
-        parameters = sum(weight.numel() for weight in run_folder.load(folder).parameters())
+        parameters = sum(weight.numel() for weight in run.model.parameters())
         summary |= {"steps_done": record.recipe.steps, "parameters": parameters}
-    elif (folder / run_folder.CHECKPOINT).exists():
-        summary["steps_done"] = int(tensor_files.read_tensors(folder / run_folder.CHECKPOINT)["step"])
-    return summary | {"observation_shape": list(record.model_spec.observation_shape)} | dict(to_plain(record))
+    elif (folder / CHECKPOINT).exists():
+        summary["steps_done"] = int(read_tensors(folder / CHECKPOINT)["step"])
+    summary |= {"changed_parts": run.changed_parts, "observation_shape": list(record.model_spec.observation_shape)}
+    return summary | dict(to_plain(record))
 
 
 def inspect(config: InspectConfig) -> dict[str, Any]:

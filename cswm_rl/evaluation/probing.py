@@ -6,18 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cswm_data.plan import Plan
+from cswm_data.collection.plan import Plan
+from cswm_envs.games import game_facts
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.fresh_play import FRESH_SEED, can_play, played
 from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.metrics.probes import concentration, probe_r2, slot_importance
+from cswm_rl.models.calibration import ADAPTATION_FRAMES, untrained_model
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.calibration import ADAPTATION_FRAMES, untrained_model
-from cswm_rl.training.presets import Recipe
-from cswm_rl.training.rollouts import EncodedStates
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.simulation.rollouts import EncodedStates
 
 MOST_ROWS = 20_000
-GAMES_WITH_A_RARE_STAGE, FEWEST_EPISODES = ("space_invaders",), 60
+FEWEST_EPISODES = 60
 
 
 def _targets(data: Trajectories, rows: Index) -> dict[str, Tensor]:
@@ -38,7 +39,7 @@ def _probe(model: WorldModel, seed: int, data: Trajectories, rows: Index) -> dic
     if not targets or not (probes := _r2(slots := EncodedStates(model, data, rows)[rows], targets, episodes)):
         return {"probes": {}, "untrained_probes": {}, "compactness": None, "modularity": None}
     sample = torch.from_numpy(data.observations(shuffled[:ADAPTATION_FRAMES]))
-    untrained = untrained_model(model.spec, seed, sample).to(next(model.parameters()).device)
+    untrained = untrained_model(model.spec, seed, sample).to(model.device)
     objects: dict[str, Tensor] = {}
     for name in probes:
         owner = name.rpartition("_")[0]
@@ -67,7 +68,7 @@ def probe_scores(
     )
     steps = min(fresh_steps, buffer.transitions)
     if not (
-        alike and info.env and info.env.id in GAMES_WITH_A_RARE_STAGE and steps and len(episodes) < FEWEST_EPISODES
+        alike and info.env and game_facts(info.env.id).has_rare_stage and steps and len(episodes) < FEWEST_EPISODES
     ):
         return _probe(model, recipe.seed, data, data.state_rows(episodes))
     seed = FRESH_SEED + info.origin.get("seed", 0)  # Runs on one buffer meet the same games, and other buffers others.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from cswm_rl.metrics.ranking import chance_scores, own_pool_ranks, pool_copies, rank_scores, reference_ranks
-from cswm_rl.training.rollouts import Rollouts
+from cswm_rl.simulation.rollouts import Rollouts
 
 BLOCK_WINDOWS = 2048
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from cswm_data.collection.plan import Plan
 from cswm_data.episode import BufferInfo
-from cswm_data.plan import Plan
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.evaluation.fresh_play import FRESH_SEED, played
 from cswm_rl.metrics.ranking import chance_scores, own_pool_ranks, rank_scores
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.presets import Recipe
-from cswm_rl.training.rollouts import Rollouts
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.simulation.rollouts import Rollouts
 
 BRANCHES = 10
 ATARI_WARMUP = 60  # Random steps before the start, by which time the player can move.

@@ -26,8 +26,8 @@ def _checkpoint(source: Path) -> Path | None:
 
 
 def _import_run(checkpoint: Path, config: ImportConfig) -> Path:
-    from cswm_rl.training.paper_checkpoints import import_checkpoint  # Importing data should not wait for torch.
-    from cswm_rl.training.run_folder import RUN
+    from cswm_rl.exchange.paper_checkpoints import import_checkpoint
+    from cswm_rl.runs.record import RUN
 
     if not config.data:
         raise InputError(

@@ -7,7 +7,8 @@ import torch
 from cswm_data.exporters.config import ExportConfig
 from cswm_data.output import FileOutput
 from cswm_data.schema import to_json
-from cswm_rl.training.run_folder import load, read_record, run_files
+from cswm_rl.runs.record import run_files
+from cswm_rl.runs.run import Run
 
 
 def _free_of_devices(program: torch.export.ExportedProgram) -> None:
@@ -24,7 +25,8 @@ def _free_of_devices(program: torch.export.ExportedProgram) -> None:
 
 def write_encoder(config: ExportConfig) -> None:
     """The program takes uint8 ``[B, C, H, W]`` for any B, and carries the spec of its input as ``view.json``."""
-    record, model = read_record(config.path), load(config.path)
+    run = Run(config.path)
+    record, model = run.record, run.model
     with FileOutput(config.out, config.overwrite, run_files(config.path)).writing() as temporary:
         example = torch.zeros(2, *model.spec.observation_shape, dtype=torch.uint8)
         program = torch.export.export(model.encoder, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cswm_rl import ranks
+from cswm_rl.runtime import ranks
 
 
 class FullPrecisionLinear(nn.Linear):

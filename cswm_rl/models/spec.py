@@ -1,17 +1,16 @@
 """Everything that fixes a world model's shape."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
 from cswm_rl.models.units import ActionScale
+from cswm_rl.parts.tables import PAPER_EXTRACTORS, is_users
 
 MOST_SLOTS, MOST_WEIGHTS = 256, 500_000_000
 
-EncoderName = Literal["keypoint", "looks", "small", "medium", "large"]
 SlotAttentionPlace = Literal["none", "maps", "slots", "features"]
-TransitionName = Literal["joint", "paper", "none"]
 ActionMode = Literal["copied", "factored", "ignored"]
 
 
@@ -19,8 +18,8 @@ ActionMode = Literal["copied", "factored", "ignored"]
 class ModelSpec:
     observation_shape: tuple[int, int, int]
     actions: ActionSpec
-    encoder: EncoderName
-    transition: TransitionName
+    encoder: str
+    transition: str
     action_mode: ActionMode
     num_objects: int
     embedding_dim: int
@@ -34,6 +33,15 @@ class ModelSpec:
     """Slots of appearance, which follow the keypoints and which the transition leaves as they are."""
     slot_attention: SlotAttentionPlace = "none"
     action_scale: ActionScale | None = None
+    encoder_options: dict[str, Any] | None = None
+    """None in what release 0.1.0 stored."""
+    transition_options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def action_dim(self) -> int:
+        """The numbers that a transition is told of an action, for each slot."""
+        actions = self.actions.size
+        return {"ignored": 0, "copied": actions, "factored": actions // self.num_objects}[self.action_mode]
 
     @property
     def slots(self) -> int:
@@ -46,9 +54,8 @@ class ModelSpec:
     @property
     def transition_widths(self) -> tuple[int, int, int]:
         """For one slot: the numbers that come in as state and as action, and those that go out."""
-        size, actions = self.embedding_dim, self.actions.size
-        width = {"ignored": 0, "copied": actions, "factored": actions // self.num_objects}[self.action_mode]
-        return self.memory * size, width, size if self.outcomes == 1 else self.outcomes * (size + 1)
+        size = self.embedding_dim
+        return self.memory * size, self.action_dim, size if self.outcomes == 1 else self.outcomes * (size + 1)
 
     def __post_init__(self) -> None:
         """Refuses a model that could not be built, from an upper bound on its size."""
@@ -64,9 +71,9 @@ class ModelSpec:
             raise InputError("A keypoint needs two numbers for its place. Give --embedding-dim 2 or more.")
         if self.looks and self.encoder != "keypoint":
             raise InputError(f"--looks adds slots to the keypoint encoder, not to {self.encoder}. Leave it out.")
-        if self.slot_attention != "none" and self.encoder in ("keypoint", "looks"):
+        if self.slot_attention != "none" and self.encoder not in PAPER_EXTRACTORS:
             raise InputError("--slot-attention works on the paper's extractors. Give --encoder small, medium or large.")
-        if min(height, width) < (least := 10 if self.encoder == "small" else 5):
+        if not is_users(self.encoder) and min(height, width) < (least := 10 if self.encoder == "small" else 5):
             raise InputError(
                 f"The {self.encoder} encoder needs frames of {least}x{least} or more, not {height}x{width}."
             )

@@ -1,6 +1,5 @@
 """The world model: an encoder from pixels to slots, and a transition from slots to the next slots."""
 
-from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -10,28 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cswm_envs.errors import InputError
-from cswm_rl import ranks
-from cswm_rl.models.encoder import SlotEncoder
-from cswm_rl.models.joint_transition import JointTransition
-from cswm_rl.models.keypoint_encoder import KeypointEncoder
-from cswm_rl.models.look_encoder import KeypointsAndLooks, LookEncoder
-from cswm_rl.models.paper_encoder import PaperEncoder
-from cswm_rl.models.paper_transition import PaperTransition
-from cswm_rl.models.slot_attention import SlotAttentionEncoder
+from cswm_rl.models.encoders.base import give_floats
+from cswm_rl.models.encoders.unrecorded import UNRECORDED_OPTIONS
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.units import ActionScale
-
-ENCODERS: dict[str, Callable[[ModelSpec], SlotEncoder]] = {
-    "keypoint": KeypointEncoder,
-    "looks": LookEncoder,
-    "small": PaperEncoder,
-    "medium": PaperEncoder,
-    "large": PaperEncoder,
-}
-TRANSITIONS: dict[str, Callable[[ModelSpec], nn.Module]] = {
-    "joint": JointTransition,
-    "paper": PaperTransition,
-}
+from cswm_rl.parts.building import build, try_out
+from cswm_rl.parts.tables import encoder_variant, is_users
+from cswm_rl.runtime import ranks
+from cswm_rl.runtime.seeding import seeded
 
 BLOCK_PIXELS = 2**17  # Images are encoded in blocks whose maps stay in the CPU's cache.
 
@@ -43,6 +28,26 @@ def _as_tensor(values: Any) -> Tensor:
 
 def chosen_outcomes(outcomes: Tensor, choices: Tensor) -> Tensor:
     return outcomes.take_along_dim(choices[:, None, None, None], dim=1)[:, 0]
+
+
+def new_encoder(spec: ModelSpec) -> Any:
+    name = encoder_variant(spec.encoder, spec.looks, spec.slot_attention)
+    options = UNRECORDED_OPTIONS.get(name, {}) if spec.encoder_options is None else spec.encoder_options
+    encoder = build("encoder", name, spec, options)
+    if is_users(name):
+        give_floats(encoder)
+        try_out(
+            "encoder", name, encoder, (torch.zeros(2, *spec.observation_shape),), (2, spec.slots, spec.embedding_dim)
+        )
+    return encoder
+
+
+def _new_transition(spec: ModelSpec) -> Any:
+    transition = build("transition", spec.transition, spec, spec.transition_options)
+    if is_users(spec.transition):
+        slots, actions, changes = ((2, spec.num_objects, width) for width in spec.transition_widths)
+        try_out("transition", spec.transition, transition, (torch.zeros(slots), torch.zeros(actions)), changes)
+    return transition
 
 
 class WorldModel(nn.Module):
@@ -59,9 +64,12 @@ class WorldModel(nn.Module):
         self.spec, scale = spec, spec.action_scale or ActionScale.identity(spec.actions.size)
         self.register_buffer("action_centres", torch.tensor(scale.centres), persistent=False)
         self.register_buffer("action_spreads", torch.tensor(scale.spreads), persistent=False)
-        variant = KeypointsAndLooks if spec.looks else SlotAttentionEncoder if spec.slot_attention != "none" else None
-        self.encoder: SlotEncoder = (variant or ENCODERS[spec.encoder])(spec)
-        self.transition = None if spec.transition == "none" else TRANSITIONS[spec.transition](spec)
+        self.encoder: nn.Module = new_encoder(spec)
+        self.transition: nn.Module | None = None if spec.transition == "none" else _new_transition(spec)
+
+    @property
+    def device(self) -> torch.device:
+        return self.action_centres.device
 
     def forward(self, observations: Any) -> Tensor:
         return self.encode(observations)
@@ -74,7 +82,7 @@ class WorldModel(nn.Module):
                 f"encode takes uint8 pixels of shape [B, {str(self.spec.observation_shape)[1:-1]}] (stacked frames, "
                 f"channels first), but got {pixels.dtype} {list(pixels.shape)}."
             )
-        pixels = pixels.to(next(self.parameters()).device)
+        pixels = pixels.to(self.device)
         if self.training or not pixels.is_cpu:
             return torch.as_tensor(self.encoder(pixels))
         return torch.cat([self.encoder(block) for block in pixels.split(1 + BLOCK_PIXELS // prod(pixels.shape[2:]))])
@@ -127,11 +135,11 @@ class WorldModel(nn.Module):
             actions = actions[..., None] == torch.arange(self.spec.actions.size, device=actions.device)
         else:
             actions = (actions - self.action_centres) / self.action_spreads
-        return actions.to(next(self.parameters()).dtype)
+        return actions.to(self.action_centres.dtype)
 
     def _action_features(self, actions: Tensor | None, like: Tensor, steps: int) -> Tensor:
         """``[B, T, K, width]``: what each slot is told."""
-        shape = (len(like), steps, self.spec.num_objects, self.spec.transition_widths[1])
+        shape = (len(like), steps, self.spec.num_objects, self.spec.action_dim)
         if actions is None or self.spec.action_mode == "ignored":
             return like.new_zeros(shape)
         vectors = self.action_vectors(actions)
@@ -159,7 +167,7 @@ class WorldModel(nn.Module):
         if values.shape[len(leading) :] != shape:
             wanted = ", ".join(map(str, (*leading, *shape)))
             raise InputError(f"Slots must have the shape [{wanted}], but got {list(values.shape)}.")
-        return values.to(next(self.parameters()))
+        return values.to(self.action_centres)
 
     def _checked_actions(self, actions: Any, leading: list[int]) -> Tensor | None:
         if self.spec.action_mode == "ignored":
@@ -175,4 +183,9 @@ class WorldModel(nn.Module):
             raise InputError(f"Actions must be integers from 0 to {size - 1}, but got {values.unique().tolist()}.")
         if not values.isfinite().all():
             raise InputError("Actions must be finite, but some are NaN or infinite.")
-        return values.to(self.action_centres.device if kind == "discrete" else self.action_centres)
+        return values.to(self.device if kind == "discrete" else self.action_centres)
+
+
+def new_model(spec: ModelSpec, seed: int) -> WorldModel:
+    with seeded(seed):
+        return WorldModel(spec)

@@ -1,11 +1,13 @@
 """The autoencoder world model, a baseline of Kipf, van der Pol and Welling (2019): pixels in place of a contrast."""
 
+from dataclasses import dataclass
 from math import ceil
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cswm_data.ranges import Weight
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
@@ -46,8 +48,14 @@ def pixel_loss(logits: Tensor, pixels: Tensor) -> Tensor:
 class Autoencoder(Objective):
     """Decodes each observation from its slots, and the next from their prediction. Targets are never augmented."""
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
+    capturable = True
+
+    @dataclass(frozen=True)
+    class Options:
+        prediction_weight: Weight = 1.0
+
+    def __init__(self, task: Task, options: Options) -> None:
+        super().__init__(task, options)
         self.decoder = Decoder(task.model.spec)
 
     def code(self, slots: Tensor, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -58,5 +66,6 @@ class Autoencoder(Objective):
         predicted = model.advance(codes, None if batch.actions is None else batch.actions.flatten(0, 1))
         return terms | {
             "reconstruction": pixel_loss(self.decoder(codes), batch.feed.stacks(batch.rows[:, :-1].flatten())),
-            "prediction": pixel_loss(self.decoder(predicted), batch.feed.stacks(batch.rows[:, 1:].flatten())),
+            "prediction": self.options.prediction_weight
+            * pixel_loss(self.decoder(predicted), batch.feed.stacks(batch.rows[:, 1:].flatten())),
         }

@@ -7,18 +7,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cswm_rl import ranks
 from cswm_rl.data.augmentation import WARP_DRAWS, warp
 from cswm_rl.data.batches import Batch
 from cswm_rl.data.cutouts import cut_out
-from cswm_rl.models.look_encoder import KeypointsAndLooks
+from cswm_rl.models.encoders.looks import KeypointsAndLooks
 from cswm_rl.objectives.objective import Task
 from cswm_rl.objectives.simclr import projection_head, simclr_loss
+from cswm_rl.runtime import ranks
 
 MOST_FRAMES, BLOCK_FRAMES = 30_000, 2000
 SIDE, THINGS = 32, 96
 TEMPERATURE = 0.5
-SORTINGS, KINDS, KINDS_WEIGHT = 4, 20, 2.0
+SORTINGS, KINDS = 4, 20
 LOWEST_EDGE, EDGE_RANGE, EDGE_SOFTNESS = -0.05, 0.5, 0.4  # As shares of a thing's strongest pixel.
 
 
@@ -71,5 +71,5 @@ class LookContrast(nn.Module):
             odds = (slots.flatten(2) @ self.sorting).unflatten(2, (SORTINGS, KINDS)).softmax(dim=3)
             return {
                 "look_contrast": contrast,
-                "look_kinds": KINDS_WEIGHT * (math.log(KINDS) - shared_information(odds)),
+                "look_kinds": math.log(KINDS) - shared_information(odds),
             }

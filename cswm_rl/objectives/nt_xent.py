@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.objectives.objective import Objective, Task, one_step
+from cswm_rl.objectives.objective import Objective, one_step
 
 
 def cosines(first: Tensor, second: Tensor) -> Tensor:
@@ -24,10 +24,8 @@ def nt_xent(predicted: Tensor, following: Tensor, temperature: float) -> Tensor:
 
 
 class NtXent(Objective):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        self._temperature = task.temperature
+    capturable = uses_temperature = True
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
         _, predicted, following = one_step(model, batch)
-        return {"nt_xent": nt_xent(predicted, following, self._temperature)}
+        return {"nt_xent": nt_xent(predicted, following, self.temperature)}

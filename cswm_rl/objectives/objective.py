@@ -1,13 +1,17 @@
 """What the training loop asks of an objective."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from cswm_rl import ranks
 from cswm_rl.data.batches import Batch
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.runtime import ranks
+
+ENCODER_ALONE: dict[str, Any] = {"transition": "none", "action_mode": "ignored"}
+TWO_VIEWS = ENCODER_ALONE | {"augment": ("crop", "colour", "blur"), "augment_per": "frame"}
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,18 @@ class Task:
 class Objective(nn.Module):
     """Returns named terms whose sum is the loss. Its own parameters are trained with the model's.
 
-    On CUDA, ``forward`` is recorded once and replayed. So it takes random numbers from the batch, keeps its state
-    in buffers that it changes in place, and never reads a tensor's value on the host.
+    If it is ``capturable``, CUDA records ``forward`` once and replays it. It must then take random numbers from the
+    batch, keep its state in buffers that it changes in place, and never read a tensor's value on the host.
     """
 
-    def __init__(self, task: Task) -> None:
+    recipe: ClassVar[dict[str, Any]] = {}
+    """The defaults of training that it needs, if more than a window of one step."""
+    uses_temperature = False
+    capturable = False
+
+    def __init__(self, task: Task, options: Any = None) -> None:
         super().__init__()
+        self.options, self.temperature = options, task.temperature
 
     def prepare(self, model: WorldModel, step: int) -> None:
         """Runs before each step, free of those limits."""

@@ -7,8 +7,7 @@ from torch.nn import functional as F
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.spec import ModelSpec
 
-ACTION_WEIGHT, ACTION_GAIN = 5.0, 3.0
-PROFILE_WEIGHT = 2.5
+ACTION_GAIN = 3.0
 MOTION_GAIN = 3.0
 PROFILE_SPACING = 4
 LEAST_SPREAD = 0.1  # Of the mean spread, so that rows in which little happens are not magnified without bound.
@@ -26,7 +25,7 @@ class ActionReadout(nn.Module):
         pushes = actions - actions.mean(dim=(0, 1))
         totals = F.pad(pushes.cumsum(dim=1), (0, 0, 1, 0)) / (pushes.square().mean().sqrt() + 1e-6)
         errors = ACTION_GAIN * states @ self.weight - totals
-        return ACTION_WEIGHT * (errors - errors.mean(dim=1, keepdim=True)).abs().mean()
+        return (errors - errors.mean(dim=1, keepdim=True)).abs().mean()
 
 
 class ProfileReadout(nn.Module):
@@ -45,4 +44,4 @@ class ProfileReadout(nn.Module):
         profiles = torch.cat([image.mean(dim=axis).flatten(1) for image in (frames, motion) for axis in (2, 3)], dim=1)
         spread, mean = torch.std_mean(profiles, dim=0)
         targets = (profiles - mean) / (spread + LEAST_SPREAD * spread.mean() + 1e-6)
-        return PROFILE_WEIGHT * F.mse_loss(states[:, 1::PROFILE_SPACING].flatten(0, 1) @ self.weight, targets)
+        return F.mse_loss(states[:, 1::PROFILE_SPACING].flatten(0, 1) @ self.weight, targets)

@@ -1,24 +1,37 @@
 """A contrastive loss on multi-step predictions: each must pick its true state from all in the batch."""
 
 import math
+from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cswm_data.ranges import PositiveFloat, Weight
 from cswm_rl.data.batches import Batch
+from cswm_rl.models.encoders.base import extras_of
 from cswm_rl.models.world_model import WorldModel, chosen_outcomes
 from cswm_rl.objectives.look_contrast import LookContrast
 from cswm_rl.objectives.objective import Objective, Task, whole_batch
 from cswm_rl.objectives.readouts import ActionReadout, ProfileReadout
 
-INITIAL_SHARPNESS = 3.7
-DISTANCE_FLOOR = 0.01
-FAR_MARGIN = 0.5  # In log squared distance. A real pool holds many more other windows than a batch does.
-ONE_STEP_WEIGHT = 1.0
+
+@dataclass(frozen=True)
+class RolloutOptions:
+    initial_sharpness: PositiveFloat = 3.7
+    distance_floor: PositiveFloat = 0.01
+    far_margin: float = 0.5
+    """In log squared distance. A real pool holds many more other windows than a batch does."""
+    rollout_weight: Weight = 1.0
+    one_step_weight: Weight = 1.0
+    action_weight: Weight = 5.0
+    profile_weight: Weight = 2.5
+    look_contrast_weight: Weight = 1.0
+    look_kinds_weight: Weight = 2.0
 
 
-def pick_loss(predicted: Tensor, states: Tensor, ids: Tensor, sharpness: Tensor) -> Tensor:
+def pick_loss(predicted: Tensor, states: Tensor, ids: Tensor, sharpness: Tensor, options: RolloutOptions) -> Tensor:
     """Cross-entropy of each of ``[B, T]`` flat predictions picking its own state, with copies of it left out.
 
     Logits fall with the logarithm of the distance, so near misses matter as much at every scale.
@@ -28,28 +41,36 @@ def pick_loss(predicted: Tensor, states: Tensor, ids: Tensor, sharpness: Tensor)
     predicted, states = predicted.flatten(0, 1), states.flatten(0, 1)
     lengths = predicted.square().sum(dim=1, keepdim=True) + states.square().sum(dim=1)
     distances = torch.addmm(lengths, predicted, states.T, alpha=-2).clamp(min=0)
-    logits = sharpness * (FAR_MARGIN * (windows[:, None] != windows) - (distances + DISTANCE_FLOOR).log())
+    logits = sharpness * (
+        options.far_margin * (windows[:, None] != windows) - (distances + options.distance_floor).log()
+    )
     return F.cross_entropy(logits.masked_fill((ids[:, None] == ids).fill_diagonal_(False), -torch.inf), numbers)
 
 
 class Rollout(Objective):
     """Scores the open-loop rollout from each window's start, and the one-step prediction from every state."""
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
+    Options = RolloutOptions
+    recipe: ClassVar = {"window": 10}
+    capturable = True
+
+    def __init__(self, task: Task, options: RolloutOptions) -> None:
+        super().__init__(task, options)
         spec = task.model.spec
-        self.log_sharpness = nn.Parameter(torch.tensor(math.log(INITIAL_SHARPNESS)))
+        self.log_sharpness = nn.Parameter(torch.tensor(math.log(options.initial_sharpness)))
         self.profile = ProfileReadout(spec)
         self.action = None if spec.action_mode == "ignored" else ActionReadout(spec)
         self.looks = LookContrast(task) if spec.looks else None
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
-        memory, actions = model.spec.memory, batch.actions
+        memory, actions, options = model.spec.memory, batch.actions, self.options
         rows = torch.cat([batch.earlier_rows, batch.rows], dim=1)
-        encoded, terms = model.encoder.with_terms(batch.observe(rows))
+        encoded, terms = extras_of(model.encoder).with_terms(batch.observe(rows))
         slots = whole_batch(encoded, rows)
         if self.looks:
-            terms |= self.looks(model.encoder, batch)
+            looks = self.looks(model.encoder, batch)
+            terms["look_contrast"] = options.look_contrast_weight * looks["look_contrast"]
+            terms["look_kinds"] = options.look_kinds_weight * looks["look_kinds"]
         histories = slots[:, :-1].unfold(1, memory, 1).movedim(-1, 2)
         path = model.unroll(histories[:, 0], actions, histories.shape[1])
         outcomes, logits = model.outcomes(histories.flatten(0, 1), None if actions is None else actions.flatten(0, 1))
@@ -62,11 +83,14 @@ class Rollout(Objective):
                 nearest = (one_step - states.flatten(0, 1)[:, None]).square().sum(dim=2).argmin(dim=1)
                 terms["outcome_odds"] = F.cross_entropy(logits.float(), nearest)
                 one_step = chosen_outcomes(outcomes, nearest)
-            for name, weight, guesses in (("rollout", 1, path), ("one_step", ONE_STEP_WEIGHT, one_step)):
+            for name, weight, guesses in (
+                ("rollout", options.rollout_weight, path),
+                ("one_step", options.one_step_weight, one_step),
+            ):
                 predicted = guesses.reshape(states.shape)
-                terms[f"{name}_pick"] = weight * pick_loss(predicted, states, ids, self.log_sharpness.exp())
+                terms[f"{name}_pick"] = weight * pick_loss(predicted, states, ids, self.log_sharpness.exp(), options)
                 terms[f"{name}_error"] = weight * F.l1_loss(predicted, states)
-            terms["profile"] = self.profile(window, batch)
+            terms["profile"] = options.profile_weight * self.profile(window, batch)
             if self.action and actions is not None:
-                terms["action_readout"] = self.action(window, model.action_vectors(actions))
+                terms["action_readout"] = options.action_weight * self.action(window, model.action_vectors(actions))
         return terms

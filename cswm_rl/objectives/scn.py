@@ -1,12 +1,15 @@
 """Slot Contrastive Networks (Racah and Chandar, 2020)."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from cswm_data.ranges import Weight
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.objectives.objective import Objective, Task, encode
+from cswm_rl.objectives.objective import ENCODER_ALONE, Objective, Task, encode
 
 
 def _pick_own(scores: Tensor) -> Tensor:
@@ -25,12 +28,20 @@ def scn_terms(slots: Tensor, following: Tensor, saliency: Tensor, diversity: Ten
 
 
 class SlotContrast(Objective):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
+    recipe = ENCODER_ALONE
+    capturable = True
+
+    @dataclass(frozen=True)
+    class Options:
+        diversity_weight: Weight = 1.0
+
+    def __init__(self, task: Task, options: Options) -> None:
+        super().__init__(task, options)
         size = task.model.spec.embedding_dim
         self.saliency, self.diversity = nn.Parameter(torch.eye(size)), nn.Parameter(torch.eye(size))
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
         slots = encode(model.encoder, batch, batch.rows)
         with torch.autocast(slots.device.type, enabled=False):
-            return scn_terms(slots[:, :-1].flatten(0, 1), slots[:, 1:].flatten(0, 1), self.saliency, self.diversity)
+            terms = scn_terms(slots[:, :-1].flatten(0, 1), slots[:, 1:].flatten(0, 1), self.saliency, self.diversity)
+        return terms | {"diversity": self.options.diversity_weight * terms["diversity"]}

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.objectives.nt_xent import cosines
-from cswm_rl.objectives.objective import Objective, Task, encode
+from cswm_rl.objectives.objective import TWO_VIEWS, Objective, Task, encode
 
 HEAD_WIDTH, PROJECTION = 256, 64
 
@@ -27,10 +27,13 @@ def simclr_loss(views: Tensor, temperature: float) -> Tensor:
 class SimClr(Objective):
     """Two views of each window's first observation."""
 
+    recipe = TWO_VIEWS
+    capturable = uses_temperature = True
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.head, self._temperature = projection_head(task.model.spec.features), task.temperature
+        self.head = projection_head(task.model.spec.features)
 
     def forward(self, model: WorldModel, batch: Batch) -> dict[str, Tensor]:
         slots = encode(model.encoder, batch, batch.rows[:, :1].expand(-1, 2), afresh=True)
-        return {"simclr": simclr_loss(self.head(slots), self._temperature)}
+        return {"simclr": simclr_loss(self.head(slots), self.temperature)}

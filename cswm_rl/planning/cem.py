@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.heads import Heads
+from cswm_rl.simulation.heads import Heads
 
 ELITE_SHARE = 0.1
 KEPT_ODDS = 0.2  # Of the last iteration's distribution.

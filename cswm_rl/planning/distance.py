@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.rollouts import EncodedStates
+from cswm_rl.simulation.rollouts import EncodedStates
 
 MOST_STEPS = 20_000
 RIDGE = 1e-3

@@ -22,11 +22,10 @@ from cswm_rl.planning.config import PlanConfig
 from cswm_rl.planning.controller import Controller
 from cswm_rl.planning.distance import slow_features
 from cswm_rl.planning.goals import random_goals
-from cswm_rl.sb3.envs import playable_record, single_env
-from cswm_rl.training.hardware import pick_device
-from cswm_rl.training.heads import load_simulator, require_actions
-from cswm_rl.training.run_folder import RunRecord, load
-from cswm_rl.training.sources import find_buffers, training_data
+from cswm_rl.runs.run import Run
+from cswm_rl.runs.world import World
+from cswm_rl.runtime.hardware import pick_device
+from cswm_rl.simulation.heads import load_simulator
 
 MOST_EPISODES = 1000
 IMAGE_EPISODES, IMAGE_HORIZON, MOVES = 100, 3, 10
@@ -59,29 +58,29 @@ def _play(
     return {"solved": float(solved().mean()), "steps_mean": float(lengths[solved()].mean()) if solved().any() else None}
 
 
-def _goal(config: PlanConfig, record: RunRecord) -> str:
+def _goal(config: PlanConfig, run: Run) -> str:
     if config.goal not in (None, "reward"):
         return str(config.goal)
-    rewarding = np.ptp(np.concatenate([buffer.column("rewards") for buffer in find_buffers(config.run, record)])) > 0
+    rewarding = np.ptp(np.concatenate([buffer.column("rewards") for buffer in run.buffers])) > 0
     if config.goal and not rewarding:
         raise InputError(f"Every reward that {config.run} has seen is the same. Give --goal an image, or random.")
     return "reward" if rewarding else "random"
 
 
-def _goal_frame(path: Path, record: RunRecord) -> Pixels:
-    assert record.env
-    with make_screen_env(record.env, record.observation) as env:
+def _goal_frame(path: Path, world: World) -> Pixels:
+    with make_screen_env(world.env, world.observation) as env:
         screen = (env.observation_space.shape or ())[:2]
-    return read_as_frame(path, record.observation, screen)
+    return read_as_frame(path, world.observation, screen)
 
 
 def plan(config: PlanConfig) -> dict[str, Any]:
     """Plays by planning and at random, and returns what ``cswm plan --json`` prints."""
     config = checked(config)
-    record, device = playable_record(config.run), pick_device(config.device)
-    require_actions(config.run)
-    model, goal = load(config.run, device), _goal(config, record)
-    for_reward, newest = goal == "reward", record.newest_frame
+    run, device = Run(config.run), pick_device(config.device)
+    world = run.world
+    run.require_actions()
+    model, goal = run.load_model(device), _goal(config, run)
+    for_reward, newest = goal == "reward", run.view.newest_frame
     if for_reward and config.moves:
         raise InputError(
             "--moves is the distance of a goal image, and the goal is reward. Give --goal, or leave it out."
@@ -92,19 +91,19 @@ def plan(config: PlanConfig) -> dict[str, Any]:
         raise InputError(f"--episodes can be at most {MOST_EPISODES}, since they are played side by side.")
     steps = config.max_steps or (REWARD_STEPS if for_reward else 2 * moves)
     seeds = range(first := FRESH_SEED + config.seed * MOST_EPISODES, first + episodes)
-    goals = None if goal in ("reward", "random") else np.array([_goal_frame(Path(goal), record)] * episodes)
+    goals = None if goal in ("reward", "random") else np.array([_goal_frame(Path(goal), world)] * episodes)
     with ExitStack() as stack:
-        envs = [stack.enter_context(single_env(config.run)) for _ in seeds]
+        envs = [stack.enter_context(run.make_env()) for _ in seeds]
         space = envs[0].action_space
         if for_reward:
             scoring = towards_reward(
                 model,
-                load_simulator(config.run).heads.to(device),
-                0 if record.env and record.env.atari else record.reward_scale.centre,
+                load_simulator(run).heads.to(device),
+                0 if world.env.atari else run.record.reward_scale.centre,
             )
         else:
             goals = random_goals(envs[0], seeds, moves)[:, newest] if goals is None else goals
-            metric = slow_features(model, *training_data(config.run)[:2]).to(device)
+            metric = slow_features(model, run.data, run.training).to(device)
             scoring = towards_goals(model.encode(np.tile(goals, (1, model.spec.stack, 1, 1))), metric)
         horizon = config.horizon or (REWARD_HORIZON if for_reward else IMAGE_HORIZON)
         planner = Planner(

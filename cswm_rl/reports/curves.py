@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from cswm_rl.agents.progress import RECENT_EPISODES, read_returns
 from cswm_rl.reports.page import Page
-from cswm_rl.training.run_folder import EVENTS
+from cswm_rl.runs.record import EVENTS
 
 
 def losses(page: Page, run: Path) -> None:

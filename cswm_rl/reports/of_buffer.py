@@ -11,7 +11,7 @@ from cswm_data.counts import counted
 from cswm_data.episode import STEPS_BEHIND
 from cswm_data.summary import summarise_buffer
 from cswm_rl.reports.page import Page
-from cswm_rl.training.slot_pictures import as_rgb, tiled
+from cswm_rl.runs.slot_pictures import as_rgb, tiled
 
 CLIPS, CLIP_FRAMES = 6, 40
 MOST_BARS = 30

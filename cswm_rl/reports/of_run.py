@@ -11,11 +11,10 @@ from cswm_envs.errors import InputError
 from cswm_rl.agents.progress import RETURNS
 from cswm_rl.agents.result_folder import was_made_from
 from cswm_rl.evaluation.config import BASELINES, EvalConfig
-from cswm_rl.evaluation.evaluate import evaluate
+from cswm_rl.evaluation.evaluate import evaluate_run
 from cswm_rl.reports import curves, slots
 from cswm_rl.reports.page import Page
-from cswm_rl.training.run_folder import load, read_record
-from cswm_rl.training.sources import training_data
+from cswm_rl.runs.run import Run
 
 RANKINGS = {"ranking": "Project's rule", "same_start": "From one start", "reference_ranking": "Reference rule (2019)"}
 HORIZONS = (1, 2, 3, 5, 7, 10)
@@ -70,16 +69,15 @@ def _probes(page: Page, scores: dict[str, Any]) -> None:
         axes.figure.legend(loc="outside lower center", ncols=2)
 
 
-def report_run(page: Page, run: Path, agents: Sequence[Path]) -> None:
+def report_run(page: Page, run: Run, agents: Sequence[Path]) -> None:
     for agent in agents:
         if not (agent / RETURNS).is_file():
             raise InputError(f"{agent} has no {RETURNS}. Give --agents folders that cswm agent wrote.")
     agents = agents or [
-        path.parent for path in sorted(Path("agents").glob(f"*/{RETURNS}")) if was_made_from(path.parent, "agent", run)
+        path.parent for path in sorted(Path("agents").glob(f"*/{RETURNS}")) if was_made_from(path.parent, run)
     ]
-    record, model = read_record(run), load(run)
-    (data, training, held_out), recipe = training_data(run), record.recipe
-    page.title, episodes = f"Run {run.resolve().name}", held_out if len(held_out) else training
+    record, model, data, held_out, recipe = run.record, run.model, run.data, run.held_out, run.record.recipe
+    page.title, episodes = f"Run {run.path.resolve().name}", held_out if len(held_out) else run.training
     facts = {
         "Data": ", ".join(source.path.name for source in record.data),
         "Env": record.env or "none",
@@ -92,20 +90,22 @@ def report_run(page: Page, run: Path, agents: Sequence[Path]) -> None:
         "Shown below": counted(len(episodes), "held-out episode" if len(held_out) else "training episode"),
     }
     page.table([["", ""], *map(list, facts.items())])
+    for name in run.changed_parts:
+        page.text(f"The source of {name} has changed since this run was trained.")
     page.heading("Slots")
     slots.attention(page, model, data, episodes)
     if model.transition:
         page.heading("Predictions")
         slots.predictions(page, model, data, episodes)
     page.heading("Scores")
-    if record.imported or len(held_out):
-        scores = evaluate(EvalConfig(run, horizons=HORIZONS))
+    if len(held_out):
+        scores = evaluate_run(run, EvalConfig(run.path, horizons=HORIZONS))
         _rankings(page, scores)
         _probes(page, scores)
     else:
         page.text("No episode was held out, so there are no scores.")
     page.heading("Training")
-    curves.losses(page, run)
+    curves.losses(page, run.path)
     if agents:
         page.heading("Agents")
         curves.returns(page, agents)

@@ -11,8 +11,9 @@ from cswm_rl.reports.of_buffer import report_buffer
 from cswm_rl.reports.of_run import report_run
 from cswm_rl.reports.of_study import report_study
 from cswm_rl.reports.page import Page
+from cswm_rl.runs.record import RECORD
+from cswm_rl.runs.run import Run
 from cswm_rl.studies.results import RESULTS
-from cswm_rl.training.run_folder import RECORD
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def report(config: ReportConfig) -> Path:
         elif (path / RESULTS).exists():
             report_study(page, path)
         else:
-            report_run(page, path, config.agents)
+            report_run(page, Run(path), config.agents)
         names = sorted(file.name for file in folder.iterdir())
         (folder / FIGURE_LIST).write_text("\n".join(names), encoding="utf-8")
         temporary.write_text(page.html(), encoding="utf-8", errors="replace")

@@ -6,8 +6,8 @@ import torch
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
 from cswm_rl.reports.page import Page
-from cswm_rl.training.rollouts import EncodedStates
-from cswm_rl.training.slot_pictures import as_rgb, slot_pictures, tiled
+from cswm_rl.runs.slot_pictures import as_rgb, slot_pictures, tiled
+from cswm_rl.simulation.rollouts import EncodedStates
 
 ANIMATED_STEPS, TILES_A_ROW = 50, 7
 PREDICTED_STEPS, IMAGINED_WINDOWS, MOST_PLOTTED_SLOTS = 10, 3, 12
@@ -20,7 +20,8 @@ def attention(page: Page, model: WorldModel, data: Trajectories, episodes: Index
     columns = min(TILES_A_ROW, pictures.shape[1])
     filled = np.pad(pictures, [(0, 0), (0, -pictures.shape[1] % columns), (0, 0), (0, 0), (0, 0)], constant_values=255)
     frames = [tiled(tiles.reshape(-1, columns, *tiles.shape[1:])) for tiles in filled]
-    page.animation("slots", "The frame, and then where each slot looks in it, scaled to that slot's peak.", frames)
+    looks = "The frame, and then where each slot looks in it, scaled to that slot's peak."
+    page.animation("slots", looks if columns > 1 else "The frame. This encoder gives no maps of attention.", frames)
 
 
 def predictions(page: Page, model: WorldModel, data: Trajectories, episodes: Index) -> None:

@@ -1,8 +1,7 @@
 """A run's encoder as an SB3 features extractor."""
 
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import gymnasium as gym
 import safetensors.torch
@@ -13,18 +12,63 @@ from torch import Tensor, nn
 from cswm_data.schema import from_json, to_json
 from cswm_envs.errors import InputError
 from cswm_rl.models.spec import ModelSpec
-from cswm_rl.models.world_model import WorldModel
-from cswm_rl.sb3.lane import Lane
-from cswm_rl.sb3.matching import View
-from cswm_rl.sb3.readout import Readout, SetReadout
-from cswm_rl.training.run_folder import load, new_model, read_record
-from cswm_rl.training.tensor_files import tensor_bytes
+from cswm_rl.models.world_model import WorldModel, new_encoder
+from cswm_rl.parts.building import all_options, build, try_out
+from cswm_rl.parts.finding import find, name_of, remember
+from cswm_rl.parts.tables import Part, PartKind, is_users
+from cswm_rl.runs.run import Run, RunLike
+from cswm_rl.runs.tensor_files import tensor_bytes
+from cswm_rl.runs.view import View
+from cswm_rl.runtime.seeding import seeded
+from cswm_rl.sb3.readouts.lane import Lane
 
 
-class SlotExtractor(BaseFeaturesExtractor):
-    """Slots, flat or pooled. :func:`policy_kwargs` supplies the arguments.
+class SlotReader(BaseFeaturesExtractor):
+    """A read-out, for observations that are already slots. Any numbers after those are passed on.
 
-    They are plain text and bytes, so a saved agent holds all that it needs, and each network that SB3 builds
+    ``classes`` are the user's parts. As arguments they are pickled with the agent, which then finds them anywhere.
+    """
+
+    def __init__(
+        self,
+        observation_space: gym.Space[Any],
+        spec: str,
+        readout: str = "flat",
+        readout_options: dict[str, Any] | None = None,
+        classes: dict[str, type] | None = None,
+        more: int = 0,
+    ) -> None:
+        remember(classes or {})
+        self.spec = from_json(ModelSpec, spec, "The extractor's spec")
+        reader = build("readout", readout, self.spec, readout_options or {})
+        slots = torch.zeros(2, self.spec.slots, self.spec.embedding_dim)
+        super().__init__(observation_space, try_out("readout", readout, reader, (slots,), (2, None)).shape[1] + more)
+        self.readout: nn.Module = reader
+
+    def forward(self, observations: Any) -> Tensor:
+        slots, rest = observations.tensor_split([self.spec.features], dim=1)
+        return torch.cat([self.readout(slots.unflatten(1, (self.spec.slots, -1))), rest], dim=1)
+
+    def apply(self, fn: Callable[[nn.Module], None]) -> Self:
+        """Does nothing: PPO and A2C re-initialise every layer through this method."""
+        return self
+
+
+def reader_arguments(spec: ModelSpec, readout: Part, options: dict[str, Any] | None) -> dict[str, Any]:
+    name = name_of("readout", readout)
+    parts: dict[PartKind, str] = {"encoder": spec.encoder, "readout": name}
+    return {
+        "spec": to_json(spec),
+        "readout": name,
+        "readout_options": all_options("readout", name, options or {}),
+        "classes": {part: find(kind, part) for kind, part in parts.items() if is_users(part)},
+    }
+
+
+class SlotExtractor(SlotReader):
+    """An encoder and a read-out. :func:`policy_kwargs` supplies the arguments.
+
+    They hold the weights as bytes, so a saved agent has all that it needs, and each network that SB3 builds
     (DQN's target, SAC's critics) gets an encoder of its own.
     """
 
@@ -37,12 +81,13 @@ class SlotExtractor(BaseFeaturesExtractor):
         frozen: bool = True,
         same_env: bool = True,
         image_key: str | None = None,
-        readout: Readout = "flat",
+        readout: str = "flat",
         lane: bytes | None = None,
         has_env: bool = False,
+        readout_options: dict[str, Any] | None = None,
+        classes: dict[str, type] | None = None,
     ) -> None:
-        model_spec = from_json(ModelSpec, spec, "The extractor's spec")
-        super().__init__(observation_space, model_spec.features)
+        super().__init__(observation_space, spec, readout, readout_options, classes)
         parts = observation_space.spaces if isinstance(observation_space, gym.spaces.Dict) else {}
         if (parts or image_key) and image_key not in parts:
             raise InputError(
@@ -51,21 +96,16 @@ class SlotExtractor(BaseFeaturesExtractor):
             )
         seen = from_json(View, view, "The extractor's view")
         seen.require(parts[image_key] if image_key else observation_space, same_env, has_env)
-        if readout not in get_args(Readout):
-            raise InputError(f"readout must be 'flat' or 'set', not {readout!r}.")
-        self.readout: nn.Module = nn.Identity()
-        if readout == "set":
-            self.readout = SetReadout(observation_space, model_spec.embedding_dim)
-            self._features_dim = self.readout.features_dim
         self.lane = None
         if lane:
-            self.lane = Lane(model_spec.observation_shape, seen.stack)
+            self.lane = Lane(self.spec.observation_shape, seen.stack)
             self.lane.load_state_dict(safetensors.torch.load(lane))
             self._features_dim += self.lane.features
         self._image_key = image_key
         self._other_keys = [key for key in parts if key != image_key]
         self._features_dim += sum(gym.spaces.flatdim(parts[key]) for key in self._other_keys)
-        self.encoder = new_model(model_spec, seed=0).encoder
+        with seeded(0):
+            self.encoder: nn.Module = new_encoder(self.spec)
         self.encoder.load_state_dict(safetensors.torch.load(weights))
         self.encoder.eval().requires_grad_(not frozen)
 
@@ -73,7 +113,7 @@ class SlotExtractor(BaseFeaturesExtractor):
         images = observations[self._image_key] if self._image_key else observations
         # SB3 divides by 255 unless the policy has normalize_images=False, and does not tell the extractor.
         pixels = images * torch.where((images > 1).any(), 1.0, 255.0)
-        features = [self.readout(self.encoder(pixels).flatten(1)), *([self.lane(pixels)] if self.lane else [])]
+        features = [self.readout(self.encoder(pixels)), *([self.lane(pixels)] if self.lane else [])]
         features += [observations[key] for key in self._other_keys]
         return torch.cat([part.flatten(1) for part in features], dim=1)
 
@@ -83,18 +123,15 @@ class SlotExtractor(BaseFeaturesExtractor):
         self.encoder.eval()
         return self
 
-    def apply(self, fn: Callable[[nn.Module], None]) -> Self:
-        """Does nothing: PPO and A2C re-initialise every layer through this method."""
-        return self
-
 
 def policy_kwargs(
-    run: str | Path,
+    run: RunLike,
     frozen: bool = True,
     *,
     same_env: bool = True,
     image_key: str | None = None,
-    readout: Readout = "flat",
+    readout: Part = "flat",
+    readout_options: dict[str, Any] | None = None,
     model: WorldModel | None = None,
     lane: Lane | None = None,
     **others: Any,
@@ -103,19 +140,19 @@ def policy_kwargs(
 
     ``frozen=False`` fine-tunes the encoder. ``same_env=False`` accepts any env whose images have the right shape.
     ``image_key`` names the image in a Dict observation; its other entries are flattened and follow the slots.
-    ``readout="set"`` pools the slots through a trainable MLP. ``model`` takes the place of the run's own.
-    A ``lane``'s features follow the slots. ``others``, such as ``net_arch``, go to the policy.
+    ``readout="set"`` pools the slots through a trainable MLP, and a class or ``module:Class`` is your own read-out.
+    ``model`` takes the place of the run's own. A ``lane``'s features follow the slots.
+    ``others``, such as ``net_arch``, go to the policy.
     """
-    record = read_record(run)
-    arguments = {
-        "spec": to_json(record.model_spec),
-        "view": to_json(View.of(record)),
-        "weights": tensor_bytes((model or load(run)).encoder.state_dict()),
+    run = Run.of(run)
+    model = model or run.model
+    arguments = reader_arguments(model.spec, readout, readout_options) | {
+        "view": to_json(run.view),
+        "weights": tensor_bytes(model.encoder.state_dict()),
         "frozen": frozen,
         "same_env": same_env,
         "image_key": image_key,
-        "readout": readout,
         "lane": lane and tensor_bytes(lane.state_dict()),
-        "has_env": record.is_playable,
+        "has_env": run.record.is_playable,
     }
     return {"features_extractor_class": SlotExtractor, "features_extractor_kwargs": arguments} | others

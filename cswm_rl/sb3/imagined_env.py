@@ -1,6 +1,5 @@
 """A world model as an SB3 VecEnv."""
 
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -12,8 +11,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from cswm_envs.errors import InputError
 from cswm_rl.models.world_model import chosen_outcomes
+from cswm_rl.runs.run import Run, RunLike
 from cswm_rl.sb3.slot_env import slot_space
-from cswm_rl.training.heads import load_simulator
+from cswm_rl.simulation.heads import load_simulator
 
 HORIZON = 20
 LEFT_THE_DATA = "left_the_data"
@@ -30,10 +30,10 @@ class ImaginedEnv(VecEnv):
 
     render_mode = None
 
-    def __init__(self, run: str | Path, n_envs: int = 256, seed: int | None = None, *, horizon: int = HORIZON) -> None:
+    def __init__(self, run: RunLike, n_envs: int = 256, seed: int | None = None, *, horizon: int = HORIZON) -> None:
         if min(n_envs, horizon) < 1:
             raise InputError(f"ImaginedEnv needs n_envs >= 1 and horizon >= 1, but got {n_envs} and {horizon}.")
-        self.simulator, self._horizon = load_simulator(run), horizon
+        self.simulator, self._horizon = load_simulator(Run.of(run)), horizon
         spec, data = self.simulator.model.spec, self.simulator.data
         actions: gym.Space[Any] = gym.spaces.Discrete(spec.actions.size)
         if spec.actions.kind == "continuous":

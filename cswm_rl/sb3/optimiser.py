@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cswm_rl.training.muon import Muon
+from cswm_rl.optim.muon import Muon
 
 NARROWEST_MATRIX = 20  # Leaves the layers that give actions and values to Adam.
 

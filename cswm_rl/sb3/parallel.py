@@ -13,9 +13,10 @@ from loky.backend.reduction import dumps, loads
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from cswm_data.workers import ONE_THREAD
+from cswm_data.collection.workers import ONE_THREAD
 from cswm_envs.errors import CswmError
-from cswm_rl.training.allocator import warm_allocator
+from cswm_rl.parts.finding import given_classes, remember
+from cswm_rl.runtime.allocator import warm_allocator
 
 Call = tuple[str, tuple[Any, ...], dict[str, Any]]
 
@@ -32,7 +33,9 @@ def _answer(envs: VecEnv, name: str, arguments: tuple[Any, ...], options: dict[s
 def _serve(connection: Connection, pickled_maker: bytes, count: int) -> None:
     """Answers calls until the parent closes the pipe or dies. Ctrl-C is left to the parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    envs = loads(pickled_maker)(count)
+    make, classes = loads(pickled_maker)
+    remember(classes)
+    envs = make(count)
     with warm_allocator(), suppress(EOFError, ConnectionError):
         while True:
             name, arguments, options = connection.recv()
@@ -56,7 +59,9 @@ class ParallelEnvs(VecEnv):
         context = get_context("loky")  # Unlike multiprocessing's, it needs no __main__ guard.
         for share in self._shares[1:]:
             ours, theirs = context.Pipe()
-            context.Process(target=_serve, args=(theirs, dumps(make), len(share)), daemon=True, env=ONE_THREAD).start()
+            context.Process(
+                target=_serve, args=(theirs, dumps((make, given_classes())), len(share)), daemon=True, env=ONE_THREAD
+            ).start()
             theirs.close()
             self._connections.append(ours)
         self._own = make(len(self._shares[0]))

@@ -1,6 +1,5 @@
 """A VecEnv that observes slots in place of pixels."""
 
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -11,9 +10,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.sb3.lane import Lane
-from cswm_rl.sb3.matching import View
-from cswm_rl.training.run_folder import load, read_record
+from cswm_rl.runs.run import Run, RunLike
+from cswm_rl.sb3.readouts.lane import Lane
 
 
 def slot_space(model: WorldModel, more: int = 0) -> gym.spaces.Box:
@@ -29,16 +27,16 @@ class VecSlots(VecEnvWrapper):
     def __init__(
         self,
         venv: VecEnv,
-        run: str | Path,
+        run: RunLike,
         *,
         same_env: bool = True,
         device: Any = "cpu",
         model: WorldModel | None = None,
         lane: Lane | None = None,
     ) -> None:
-        record = read_record(run)
-        View.of(record).require(venv.observation_space, same_env, record.is_playable)
-        self._model, self._lane = (model or load(run)).to(device), lane
+        run = Run.of(run)
+        run.view.require(venv.observation_space, same_env, run.record.is_playable)
+        self._model, self._lane = (model or run.load_model()).to(device), lane
         super().__init__(venv, observation_space=slot_space(self._model, lane.features if lane else 0))
 
     def reset(self) -> NDArray[np.float32]:

@@ -12,21 +12,22 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
-from sklearn.metrics import euclidean_distances
+from scipy.spatial.distance import pdist, squareform
 
 from cswm_data.image_folders import read_as_frame
 from cswm_data.output import FileOutput
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.runs.holding_out import split_episodes
+from cswm_rl.runs.record import CLASSES, IMAGES, NAMES
+from cswm_rl.runs.run import Run
+from cswm_rl.runs.slot_pictures import as_rgb, tiled
+from cswm_rl.runs.sources import require_unchanged
+from cswm_rl.runs.tensor_files import read_tensors
 from cswm_rl.similarity.config import BrowseConfig
 from cswm_rl.similarity.features import Vectors, embedded, embeddings
 from cswm_rl.similarity.surrogates import Classes, poset
-from cswm_rl.training.holding_out import split_episodes
-from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, load, read_record
-from cswm_rl.training.slot_pictures import as_rgb, tiled
-from cswm_rl.training.sources import find_buffers, require_unchanged
-from cswm_rl.training.tensor_files import read_tensors
 
 PATH_CANDIDATES = 2000
 HOP_POWER = 6  # A long hop then costs more than any chain of short ones.
@@ -39,7 +40,7 @@ def path_between(features: Vectors, start: Vectors, end: Vectors) -> Index:
     """The chain of short hops from one vector to another, among the features that lie most nearly between them."""
     detours = np.linalg.norm(features - start, axis=1) + np.linalg.norm(features - end, axis=1)
     candidates = detours.argsort(kind="stable")[:PATH_CANDIDATES]
-    hops = euclidean_distances(np.vstack([start, end, features[candidates]]).astype(np.float64))
+    hops = squareform(pdist(np.vstack([start, end, features[candidates]])))
     _, previous = dijkstra(csr_array((hops + 1e-6) ** HOP_POWER), indices=1, return_predecessors=True)
     chain = [previous[0]]
     while chain[-1] != 1:
@@ -54,9 +55,9 @@ def _evenly(rows: Index, count: int) -> Index:
 class _Collection:
     """A run's images, numbered as the frames of its buffers are."""
 
-    def __init__(self, run: Path) -> None:
-        self.run, self.record, self.model = run, read_record(run), load(run)
-        buffers = find_buffers(run, self.record)
+    def __init__(self, opened: Run) -> None:
+        self.run, self.record, self.model = opened.path, opened.record, opened.model
+        run, buffers = opened.path, opened.buffers
         self.data = Trajectories(buffers, replace(self.record.recipe.stacking, depth=1))
         require_unchanged(buffers, self.record, run)
         self._names = json.loads((run / NAMES).read_bytes()) if buffers[0].path == (run / IMAGES).resolve() else None
@@ -125,7 +126,7 @@ def browse(config: BrowseConfig) -> dict[str, Any]:
     )
     if out.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG file. Give --out a name such as {out.with_suffix('.png')}.")
-    images = _Collection(config.run)
+    images = _Collection(Run(config.run))
     inputs = [Path(asked) for asked in (config.nearest, *(config.between or ())) if asked]
     with FileOutput(out, config.overwrite, inputs).writing() as temporary:
         if config.nearest is not None:

@@ -1,12 +1,13 @@
 """The options of ``cswm similarity`` and ``cswm browse``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from cswm_data.ranges import ImageSide, PositiveInt, Seed
+from cswm_rl.parts.tables import Part
 
 Loss = Literal["poset", "classes", "triplet"]
 Shown = Annotated[int, Meta(ge=2, le=200)]
@@ -29,8 +30,8 @@ class SimilarityConfig:
     """The most surrogate classes. Default: 128 for a buffer or a video, and 32 for separate images."""
     loss: Loss = "poset"
     """The whole method, or a baseline: the surrogate classes alone, or triplets drawn from them."""
-    encoder: Literal["keypoint", "looks", "small", "medium", "large"] | None = None
-    """Default: keypoint for a buffer or a video, where place matters; looks, with warped images, for the others."""
+    encoder: Part | None = None
+    """As in cswm-train. Default: keypoint for a buffer or a video; looks, with warped images, for the others."""
     rounds: Annotated[int, Meta(ge=1, le=100)] = 4
     """How many times the classes are formed."""
     steps: PositiveInt = 1200
@@ -45,6 +46,8 @@ class SimilarityConfig:
     """Continue an interrupted run that had the same options, or start if there is none."""
     overwrite: bool = False
     """Replace an existing run, once the new one is whole."""
+    encoder_options: dict[str, Any] = field(default_factory=dict)
+    """Fields of the encoder's Options."""
 
 
 @dataclass(frozen=True)

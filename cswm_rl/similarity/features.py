@@ -1,36 +1,30 @@
 """Vectors between which the Euclidean distance is a dissimilarity."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
+import loky
 import numpy as np
 import torch
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
-from skimage.feature import hog
-from sklearn.decomposition import PCA
 from torch.nn import functional as F
 
+from cswm_data.collection.workers import ONE_THREAD
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.similarity.hog import hog_of
 
 Vectors = NDArray[np.float32]
 Descriptor = Callable[[NDArray[np.uint8]], Vectors]
 
 BLOCK = 1000
-CELLS = 7
 SAMPLE = 5000
 LAYOUT_SIDE, LAYOUT_BLUR = 10, 1.6
 
 
 def frame_blocks(data: Trajectories, rows: Index) -> Iterator[NDArray[np.uint8]]:
     return (data.frames[rows[start : start + BLOCK]] for start in range(0, len(rows), BLOCK))
-
-
-def hog_of(frames: NDArray[np.uint8]) -> Vectors:
-    """Nine orientations in 7x7 cells, normalised in blocks of 2x2."""
-    cell = [max(2, side // CELLS) for side in frames.shape[2:]]
-    return np.array([hog(frame, pixels_per_cell=cell, cells_per_block=(2, 2), channel_axis=0) for frame in frames], "f")
 
 
 def layout_of(frames: NDArray[np.uint8]) -> Vectors:
@@ -40,8 +34,13 @@ def layout_of(frames: NDArray[np.uint8]) -> Vectors:
 
 
 def _blocks(describe: Descriptor, data: Trajectories, rows: Index) -> Iterator[Vectors]:
-    workers = Parallel(-1 if describe is hog_of and len(rows) > SAMPLE else 1, return_as="generator")
-    yield from workers(map(delayed(describe), frame_blocks(data, rows)))
+    if describe is not hog_of or len(rows) <= SAMPLE:
+        yield from map(describe, frame_blocks(data, rows))
+        return
+    blocks, workers = frame_blocks(data, rows), loky.cpu_count()
+    with loky.ProcessPoolExecutor(workers, env=ONE_THREAD) as pool:
+        while some := list(islice(blocks, 4 * workers)):  # So that only a few blocks are in memory.
+            yield from pool.map(describe, some)
 
 
 def hog_features(data: Trajectories, rows: Index) -> Vectors:
@@ -56,6 +55,8 @@ HOG's leading components keep its distances in a tenth of the memory. Whitening 
 
 
 def starting_features(start: str, data: Trajectories, rows: Index) -> Vectors:
+    from sklearn.decomposition import PCA
+
     describe, size, whiten = STARTS[start]
     sample = np.concatenate(list(_blocks(describe, data, rows[:: 1 + len(rows) // SAMPLE])))
     with np.errstate(invalid="ignore"):  # Blank images have no variance to share out.

@@ -17,24 +17,29 @@ from cswm_data.files import TEMPORARY, replacing
 from cswm_data.output import FolderOutput
 from cswm_data.schema import checked
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 from cswm_envs.mnist import load_digits
 from cswm_envs.spec import StackSpec
 from cswm_rl.data.trajectories import Index, Trajectories
+from cswm_rl.objectives.objective import ENCODER_ALONE
+from cswm_rl.parts.building import all_options
+from cswm_rl.parts.finding import with_names
+from cswm_rl.runs.holding_out import hold_out, split_episodes
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.runs.record import CLASSES, IMAGES, NAMES, RUN, WEIGHTS, RunRecord, write_record
+from cswm_rl.runs.run import Run
+from cswm_rl.runs.seen import Seen
+from cswm_rl.runs.sources import require_unchanged
+from cswm_rl.runs.tensor_files import write_tensors
+from cswm_rl.runtime.crowding import making_way
+from cswm_rl.runtime.hardware import pick_device
 from cswm_rl.similarity.config import SimilarityConfig
 from cswm_rl.similarity.features import STARTS, Vectors, embeddings, starting_features
 from cswm_rl.similarity.objective import SimilarityObjective
 from cswm_rl.similarity.scores import digit_scores, position_scores
 from cswm_rl.similarity.sources import is_video, write_images
-from cswm_rl.training import run_folder
-from cswm_rl.training.crowding import making_way
-from cswm_rl.training.hardware import pick_device
-from cswm_rl.training.holding_out import hold_out, split_episodes
-from cswm_rl.training.planning import new_record
-from cswm_rl.training.presets import ENCODER_ALONE, PRESETS, Recipe
-from cswm_rl.training.run_folder import CLASSES, IMAGES, NAMES, RUN, WEIGHTS, RunRecord
-from cswm_rl.training.seen import Seen
-from cswm_rl.training.sources import require_unchanged
-from cswm_rl.training.tensor_files import write_tensors
+from cswm_rl.training.new_run import new_record
+from cswm_rl.training.presets import PRESETS
 from cswm_rl.training.train import fit, require_same_run, saved_state
 from cswm_rl.training.trainer import Trainer
 
@@ -63,17 +68,18 @@ def _first_features(start: str, data: Trajectories, device: torch.device) -> Cal
         return partial(starting_features, start, data)
     if not Path(start).is_dir():
         raise InputError(f"--start must be {', '.join(STARTS)} or a run's folder, not {start}.")
-    if (shape := run_folder.read_record(start).observation.frame_shape) != data.frames.shape[1:]:
+    if (shape := (run := Run(start)).record.observation.frame_shape) != data.frames.shape[1:]:
         raise InputError(f"{start} takes frames of {shape}, and these are {data.frames.shape[1:]}. Use --start hog.")
-    return partial(embeddings, run_folder.load(start, device), data)
+    return partial(embeddings, run.load_model(device), data)
 
 
 def _recipe(config: SimilarityConfig, images: int) -> Recipe:
-    encoder = config.encoder or "looks"
+    encoder = str(config.encoder)
     return replace(
         PRESETS["default"],
         **ENCODER_ALONE,
         encoder=encoder,
+        encoder_options=all_options("encoder", encoder, config.encoder_options),
         objective="similarity",
         stack=1,
         window=0,
@@ -87,8 +93,8 @@ def _recipe(config: SimilarityConfig, images: int) -> Recipe:
     )
 
 
-def _plan(config: SimilarityConfig, data: Trajectories, out: Path, ancestor: Path | None) -> RunRecord:
-    sources = hold_out(data, PRESETS["default"].holdout, Seen.read(ancestor) if ancestor else Seen(), out)
+def _plan(config: SimilarityConfig, data: Trajectories, out: Path, ancestor: Run | None) -> RunRecord:
+    sources = hold_out(data, PRESETS["default"].holdout, ancestor.seen if ancestor else Seen(), out)
     recipe = _recipe(config, len(data.state_rows(split_episodes(data.buffers, sources)[0])))
     record = new_record("default", recipe, data, sources, ancestor)
     versions = {library: version(library) for library in ("scikit-learn", "scikit-image")}
@@ -96,8 +102,11 @@ def _plan(config: SimilarityConfig, data: Trajectories, out: Path, ancestor: Pat
 
 
 def _learn(config: SimilarityConfig, source: Path, output: FolderOutput, device: torch.device) -> Trajectories:
-    out, ancestor = output.path, None if config.start in STARTS else Path(str(config.start))
-    stored = run_folder.read_record(output.earlier) if output.earlier else None
+    out, ancestor = (
+        output.path,
+        None if config.start in STARTS or not Path(str(config.start)).is_dir() else Run(str(config.start)),
+    )
+    stored = Run(output.earlier).record if output.earlier else None
     with output.writing() as folder, ExitStack() as tidying:
         images = folder / f"{IMAGES}{TEMPORARY}"
         tidying.callback(images.unlink, missing_ok=True)
@@ -105,17 +114,18 @@ def _learn(config: SimilarityConfig, source: Path, output: FolderOutput, device:
         data = Trajectories([Buffer(images if names else source)], StackSpec(1))
         first_features = _first_features(str(config.start), data, device)
         if ancestor and config.digits:
-            Seen.read(ancestor).require_new_test_digits(ancestor)
+            ancestor.seen.require_new_test_digits(ancestor)
         record = _plan(config, data, out, ancestor)
         if names:
             own = replace(record.data[0], path=(out / IMAGES).resolve(), from_run=Path(IMAGES))
             record = replace(record, data=[own])
         if stored:
             require_unchanged(data.buffers, stored, out)
-            require_same_run(stored, record, out)
+            options = all_options("encoder", stored.recipe.encoder, stored.recipe.encoder_options)
+            require_same_run(replace(stored, recipe=replace(stored.recipe, encoder_options=options)), record, out)
             record = stored
         else:
-            run_folder.write_record(folder, record)
+            write_record(folder, record)
         if names:
             images.replace(folder / IMAGES)
             with replacing(folder / NAMES) as temporary:
@@ -130,13 +140,15 @@ def _learn(config: SimilarityConfig, source: Path, output: FolderOutput, device:
                 found = vars(trainer.objective.classes())
                 write_tensors(folder / CLASSES, {name: torch.from_numpy(array) for name, array in found.items()})
 
-            fit(trainer, record, data, folder, ancestor, write_classes)
+            fit(trainer, record, data, folder, ancestor.path if ancestor else None, write_classes)
     return data
 
 
 def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
     """Trains an encoder, and returns what ``cswm similarity --json`` prints."""
-    config = checked(config)
+    for library in ("sklearn", "skimage"):
+        extra_library(library, "Learning similarity", "similarity")
+    config = checked(with_names(config))
     source, device = _source(config), pick_device(config.device)
     usual = FOR_SCENES if source.is_file() else FOR_SEPARATE_IMAGES
     config = replace(config, **{name: getattr(config, name) or value for name, value in usual.items()})
@@ -144,8 +156,8 @@ def learn_similarity(config: SimilarityConfig) -> dict[str, Any]:
     output = FolderOutput(out, RUN, config.overwrite, config.resume, [source, Path(str(config.start), WEIGHTS)])
     with making_way():
         data = _learn(config, source, output, device)
-        model, seen = run_folder.load(out, device), Seen.read(out)
+        model, seen = (run := Run(out)).load_model(device), run.seen
         if config.digits:
             return {"run": str(out)} | digit_scores(model, config.digits, seen, config.loss)
-        training, held_out = map(data.state_rows, split_episodes(data.buffers, run_folder.read_record(out).data))
+        training, held_out = map(data.state_rows, split_episodes(data.buffers, run.record.data))
         return {"run": str(out)} | position_scores(model, data, training, held_out, seen, config.loss)

@@ -31,6 +31,7 @@ class SimilarityObjective(Objective):
     near: Tensor
     medoids: Tensor
     present: Tensor
+    capturable = True
 
     def __init__(self, task: Task, config: SimilarityConfig, starting_features: Callable[[Index], Vectors]) -> None:
         super().__init__(task)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 
 from cswm_envs.mnist import load_digits
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.true_state import object_coordinates
+from cswm_rl.models.calibration import untrained_model
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.similarity.features import Vectors, embedded, embeddings, hog_features, hog_of
-from cswm_rl.training.calibration import untrained_model
-from cswm_rl.training.seen import Seen
+from cswm_rl.runs.seen import Seen
+from cswm_rl.similarity.features import Vectors, embedded, embeddings, hog_features
+from cswm_rl.similarity.hog import hog_of
 
 ANCHORS_A_BLOCK = 500
 MOST_QUERIES, MOST_GALLERY = 2000, 10_000
@@ -22,6 +22,8 @@ MOST_QUERIES, MOST_GALLERY = 2000, 10_000
 
 def retrieval_auc(features: Vectors, labels: NDArray[Any]) -> float:
     """The mean over anchors of the chance that another of its class is nearer than one of another. Ties count half."""
+    from sklearn.metrics import euclidean_distances
+
     areas = []
     features = features.astype(np.float64) - features.mean(axis=0)
     for start in range(0, len(features), ANCHORS_A_BLOCK):
@@ -53,6 +55,8 @@ def position_scores(
 
     Frames with a copy in any training are left out, since every method finds that.
     """
+    from sklearn.metrics import pairwise_distances_argmin
+
     if not (coordinates := object_coordinates(data.buffers[0])):
         return {}
     truth, rng = np.stack(list(coordinates.values()), axis=1), np.random.RandomState(0)

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.cluster import AgglomerativeClustering, KMeans
-from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
-from sklearn.neighbors import NearestNeighbors
 
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index
@@ -36,6 +33,7 @@ def _merged(members: Vectors, similarity: Vectors, most: int) -> list[Vectors]:
 
     A class is given as the share of its neighbourhoods that hold each image.
     """
+    from sklearn.cluster import AgglomerativeClustering
 
     def inner(held: Vectors) -> float:
         inside = np.flatnonzero(held)
@@ -58,6 +56,8 @@ def _merged(members: Vectors, similarity: Vectors, most: int) -> list[Vectors]:
 
 def first_classes(features: Vectors, most: int, rng: np.random.Generator) -> Classes:
     """From neighbourhoods in a subsample. Every image takes the label of its nearest there."""
+    from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
+
     sample = features[rng.permutation(len(features))[:SUBSAMPLE]]
     distances, size = (
         euclidean_distances(sample),
@@ -76,6 +76,8 @@ def first_classes(features: Vectors, most: int, rng: np.random.Generator) -> Cla
 
 def regrouped(features: Vectors, earlier: Classes) -> Classes:
     """k-means from the earlier classes. Images far from their class's centre are left to the posets."""
+    from sklearn.cluster import KMeans
+
     centres = np.array([features[earlier.labels == label].mean(axis=0) for label in range(len(earlier.medoids))])
     means = KMeans(len(centres), init=centres, max_iter=20).fit(features)
     labels = means.labels_.astype(np.int64)
@@ -88,6 +90,8 @@ def regrouped(features: Vectors, earlier: Classes) -> Classes:
 
 def _with_medoids(features: Vectors, labels: Index) -> Classes:
     """Dissolves the classes below the least size, and numbers the rest from the largest."""
+    from sklearn.neighbors import NearestNeighbors
+
     sizes = np.bincount(labels[labels != UNLABELLED], minlength=1)
     kept = np.argsort(-sizes, kind="stable")[: (sizes >= max(1, LEAST_CLASS_SHARE * sizes.mean())).sum()]
     renumbered, medoids = np.full(len(labels), UNLABELLED), []

@@ -2,19 +2,22 @@
 
 from contextlib import closing
 
-from cswm_data.collect import describe
-from cswm_data.config import CollectConfig
+from cswm_data.collection.collect import describe
+from cswm_data.collection.config import CollectConfig
+from cswm_data.collection.plan import plan_collection
+from cswm_data.collection.rollout import Player
 from cswm_data.episode import BufferInfo
-from cswm_data.plan import plan_collection
-from cswm_data.rollout import Player
 from cswm_envs.errors import InputError
-from cswm_rl.agents.algorithms import require_fitting
+from cswm_rl.agents.algorithms import ON_SLOTS, require_fitting
 from cswm_rl.agents.config import AgentConfig
+from cswm_rl.agents.settings import with_settings
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.runs.record import RunRecord
+from cswm_rl.runs.run import Run
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.initial_weights import with_shape_of
-from cswm_rl.training.planning import fit_model
+from cswm_rl.training.new_run import fit_model
 from cswm_rl.training.presets import recipe_for, with_options
-from cswm_rl.training.run_folder import RunRecord, read_record
 
 LONG_EPISODE = 1000
 
@@ -25,14 +28,17 @@ def collected_info(config: CollectConfig) -> BufferInfo:
         return describe(config, player)
 
 
-def check_training(config: TrainConfig, info: BufferInfo) -> None:
+def check_training(config: TrainConfig, info: BufferInfo) -> Recipe:
     recipe = recipe_for(config, info, LONG_EPISODE)
-    recipe = with_shape_of(read_record(config.init), recipe) if config.init else recipe
+    recipe = with_shape_of(Run(config.init).record, recipe) if config.init else recipe
     recipe = fit_model(with_options(recipe, config), config, info.actions)
     RunRecord(0, "default", recipe, info.observation, info.actions, info.env, [], {}).model_spec  # noqa: B018
+    return recipe
 
 
 def check_agent(config: AgentConfig, info: BufferInfo) -> None:
     if not info.env or info.actions.kind == "none":
         raise InputError("The study's data comes from no env with actions, so it can have no agent. Remove [agent].")
-    require_fitting(config.algo, info.actions)
+    if config.algo:
+        require_fitting(config.algo, info.actions)
+        with_settings(ON_SLOTS[config.algo], config)

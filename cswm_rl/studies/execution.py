@@ -9,8 +9,8 @@ from pathlib import Path
 import loky
 from tqdm import tqdm
 
-from cswm_data.extras import extra_library
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 from cswm_rl.studies.jobs import Job
 from cswm_rl.studies.worker import LOG, launch
 

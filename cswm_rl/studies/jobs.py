@@ -13,16 +13,22 @@ import msgspec
 import xxhash
 
 from cswm_data.buffer import Buffer
+from cswm_data.config_files import Table, as_options
 from cswm_data.episode import BufferInfo
 from cswm_data.image_folders import visible_files
 from cswm_data.schema import from_plain, to_plain
 from cswm_envs.build import registry_entry
 from cswm_envs.errors import InputError
+from cswm_envs.own_envs import shows_digits
+from cswm_envs.resolve import full_id
+from cswm_envs.spec import EnvSettings
+from cswm_rl.agents.train import completed
+from cswm_rl.parts.finding import source_fingerprints, with_names
+from cswm_rl.parts.user_code import source_fingerprint
+from cswm_rl.runs.record import WEIGHTS
 from cswm_rl.studies.checks import check_agent, check_training, collected_info
-from cswm_rl.studies.spec import STAGES, Cell, Table
-from cswm_rl.studies.user_code import source_fingerprint
+from cswm_rl.studies.spec import STAGES, Cell
 from cswm_rl.training.options import complete_options, only_buffer
-from cswm_rl.training.run_folder import WEIGHTS
 
 RESULT, BUFFER, RUN = "result.json", "buffer.h5", "run"
 PRODUCTS = {"collect": BUFFER, "train": f"{RUN}/{WEIGHTS}"}
@@ -81,8 +87,9 @@ class JobPlanner:
         return list(found.values())
 
     def _job(self, stage: str, options: Table, after: Job | None) -> Job:
-        options = self._completed(stage, options, after)
+        options, parts = self._completed(stage, options, after)
         identity = {name: value for name, value in options.items() if name not in WITHOUT_BEARING}
+        identity["parts"] = source_fingerprints(parts)
         for name in INPUTS:
             if options.get(name) not in (None, "random"):
                 paths = options[name] if isinstance(options[name], list | tuple) else [options[name]]
@@ -93,14 +100,15 @@ class JobPlanner:
         folder = self._folder / f"{stage}-{key}"
         return self.jobs.setdefault(folder, Job(stage, options, folder, after))
 
-    def _completed(self, stage: str, options: Table, after: Job | None) -> Table:
-        """With every default spelled out, so that stating one changes nothing."""
-        if stage == "train" and isinstance(options.get("data"), str):
-            options = options | {"data": [options["data"]]}
+    def _completed(self, stage: str, options: Table, after: Job | None) -> tuple[Table, list[str]]:
+        """With every default spelled out, so that stating one changes nothing, and the names of the job's parts."""
+        options, parts = as_options(STAGES[stage], options), []
         placeholder = {} if stage in PRODUCTS else {"run": RUN}
         config: Any = from_plain(STAGES[stage], options | placeholder, f"{self._spec_path}, {stage}")
         takes_digits = (
-            "mnist" in config.env.lower() if stage == "collect" else stage == "transfer" and not config.images
+            shows_digits(EnvSettings(full_id(config.env)))
+            if stage == "collect"
+            else stage == "transfer" and not config.images
         )
         if takes_digits and not config.digits and (folder := os.environ.get("CSWM_MNIST_DIR")):
             config = replace(config, digits=Path(folder).expanduser())
@@ -114,10 +122,11 @@ class JobPlanner:
             config = complete_options(config if after or config.data else replace(config, data=(only_buffer(),)))
             for path in config.data:
                 self._info = Buffer(path).info
-            check_training(config, self._info)
+            parts = list(check_training(config, self._info).parts.values())
         if stage == "agent":
-            check_agent(config, self._info)
-        return dict(to_plain(asdict(config)))
+            check_agent(config := completed(with_names(config, but=["lane"])), self._info)
+            parts = [config.readout or ""]
+        return dict(to_plain(asdict(config))), parts
 
     def _env_code(self, env_id: str) -> str:
         if env_id not in self._code:

@@ -6,15 +6,15 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from cswm_data.config import CollectConfig
+from cswm_data.collection.config import CollectConfig
+from cswm_data.config_files import Table, read_toml
 from cswm_data.ranges import Seed
 from cswm_data.schema import from_plain
 from cswm_envs.errors import InputError, did_you_mean
 from cswm_rl.agents.config import AgentConfig
 from cswm_rl.downstream.config import TransferConfig
-from cswm_rl.evaluation.config import EvalConfig
+from cswm_rl.evaluation.config import FOR_AGENTS, EvalConfig
 from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.options import read_toml
 
 STAGES: dict[str, type[Any]] = {
     "collect": CollectConfig,
@@ -25,9 +25,7 @@ STAGES: dict[str, type[Any]] = {
 }
 SET_BY_THE_STUDY = ("run", "out", "name", "resume", "overwrite", "config")
 MOST_RUNS = 10_000
-VARIANT = "variant"
-
-Table = dict[str, Any]
+VARIANT, OWN_OPTIONS = "variant", "_options"
 
 
 @dataclass(frozen=True)
@@ -95,18 +93,25 @@ def read_spec(path: Path, small: bool) -> Spec:
 
 
 def _dotted(table: Table) -> Table:
-    """TOML reads ``train.steps`` as a table within a table."""
+    """TOML reads ``train.steps`` as a table within a table, and so too ``objective_options.margin``."""
     flat: Table = {}
     for key, value in table.items():
-        nested = key in STAGES and isinstance(value, dict)
-        flat |= {f"{key}.{name}": entry for name, entry in value.items()} if nested else {key: value}
+        if isinstance(value, dict) and (key in STAGES or key.replace("-", "_").endswith(OWN_OPTIONS)):
+            flat |= _dotted({f"{key}.{name}": entry for name, entry in value.items()})
+        else:
+            flat[key] = value
     return flat
 
 
-def _place(key: str, spec: Spec, path: Path) -> tuple[str, str]:
-    """The stage and the option that a key means. A bare name is training's, or else the one stage's that has it."""
-    stage, _, option = key.replace("-", "_").rpartition(".")
+def _place(key: str, spec: Spec, path: Path) -> tuple[str, str, str]:
+    """The stage, the option and the entry in it, if any, that a key means.
+
+    A bare name is training's, or else the one stage's that has it.
+    """
+    start, among, entry = key.replace("-", "_").partition(f"{OWN_OPTIONS}.")
+    stage, _, option = (start + among.removesuffix(".")).rpartition(".")
     known = {name: [each.name for each in fields(STAGES[name])] for name in spec.stages}
+    known["eval"] = [name for name in known["eval"] if name not in FOR_AGENTS]
     if stage and stage not in known:
         raise InputError(f"{path}: {key} names {stage}, and the study's stages are {', '.join(known)}. Add its table.")
     owners = [name for name in ([stage] if stage else known) if option in known[name]]
@@ -118,7 +123,7 @@ def _place(key: str, spec: Spec, path: Path) -> tuple[str, str]:
     stage = "train" if "train" in owners else owners[0]
     if option in SET_BY_THE_STUDY or (option == "seed" and stage != "collect"):
         raise InputError(f"{path}: the study sets {stage}.{option} itself. Remove it.")
-    return stage, option
+    return stage, option, entry
 
 
 def cells(spec: Spec, path: Path) -> list[Cell]:
@@ -137,9 +142,9 @@ def cells(spec: Spec, path: Path) -> list[Cell]:
         options: dict[str, Table] = {stage: {} for stage in spec.stages}
         for settings in (list(shared.items()), own):
             places = [_place(key, spec, path) for key, _ in settings]
-            for (stage, option), (_, value) in zip(places, settings, strict=True):
-                if places.count((stage, option)) > 1:
-                    raise InputError(f"{path} sets {stage}.{option} twice. Remove one.")
-                options[stage][option] = value
+            for (stage, option, entry), (key, value) in zip(places, settings, strict=True):
+                if places.count((stage, option, entry)) > 1:
+                    raise InputError(f"{path} sets {key} twice. Remove one.")
+                options[stage][option] = options[stage].get(option, {}) | {entry: value} if entry else value
         found.append(Cell(labels, options))
     return found

@@ -14,10 +14,10 @@ import msgspec
 from filelock import FileLock
 
 from cswm_data.advice import as_keys
+from cswm_data.collection.workers import ONE_THREAD
 from cswm_data.files import replacing
 from cswm_data.output import was_started
 from cswm_data.schema import from_json, from_plain, to_json
-from cswm_data.workers import ONE_THREAD
 from cswm_envs.errors import CswmError
 from cswm_rl.studies.jobs import BUFFER, PRODUCTS, RESULT, RUN, Job
 from cswm_rl.studies.spec import STAGES

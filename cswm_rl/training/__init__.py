@@ -1,1 +1,1 @@
-"""The training loop, its presets and the run folder."""
+"""The training loop, and its presets."""

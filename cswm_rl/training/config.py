@@ -1,23 +1,25 @@
 """The options of ``cswm-train``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
 from cswm_data.ranges import LARGEST_COUNT, Count, PositiveFloat, PositiveInt, Seed, Share
 from cswm_rl.data.sampling import Augmentation, AugmentPer, Negatives
+from cswm_rl.parts.tables import Part
 
 AtLeastTwo = Annotated[int, Meta(ge=2, le=LARGEST_COUNT)]
-ObjectiveName = Literal["rollout", "hinge", "nt-xent", "scn", "simclr", "vince", "autoencoder", "vae"]
 Few = Annotated[int, Meta(ge=1, le=16)]
-PresetName = Literal["default", "paper", "thesis"]
+PresetName = Literal["default", "keypoint", "paper", "thesis"]
 
 
 @dataclass(frozen=True)
 class TrainConfig:
     """Train a world model on buffers, and save it as a run. Options left out come from the preset."""
+
+    RIVALS: ClassVar = (("steps", "epochs"), ("name", "out"), ("action_mode", "copy_action", "ignore_actions"))
 
     data: tuple[Path, ...] = ()
     """The buffers to train on. Default: the only one in data/."""
@@ -26,13 +28,13 @@ class TrainConfig:
     name: str | None = None
     """Short for --out runs/NAME."""
     preset: PresetName | None = None
-    """default, paper for the 2019 model, or thesis for that of Luz (2020). One of their extractors implies paper."""
+    """default or keypoint; paper for the 2019 model, which its extractors imply; or thesis for that of Luz (2020)."""
     init: Path | None = None
     """A run to start from. The model takes its shape, and its weights."""
     ignore_actions: bool = False
     """Make predictions independent of actions. Implied by a buffer that has none."""
-    objective: ObjectiveName | None = None
-    """The loss. scn, simclr and vince train an encoder alone."""
+    objective: Part | None = None
+    """rollout, hinge, nt-xent, autoencoder, vae; scn, simclr or vince for an encoder alone; or module:Class."""
     temperature: PositiveFloat | None = None
     """Of nt-xent, simclr and vince. Default: 0.1."""
     augment: tuple[Augmentation, ...] | None = None
@@ -49,14 +51,14 @@ class TrainConfig:
     """Fixes the initial weights and the batches. Default: 0."""
     holdout: Share | None = None
     """The share of the steps to keep for scoring, as whole episodes. Default: 0.1."""
-    encoder: Literal["keypoint", "looks", "small", "medium", "large"] | None = None
-    """Keypoints, a CNN that keeps appearance and not place, or one of the paper's three extractors."""
+    encoder: Part | None = None
+    """keypoint; looks, which keeps appearance and not place; the paper's small, medium or large; or module:Class."""
     slot_attention: Literal["maps", "slots", "features"] | None = None
     """With the paper's extractors: Slot Attention in place of the MLP, after it, or over a full feature map."""
     looks: Count | None = None
     """Slots of appearance beside the keypoints. Default: 12 if the buffer has no actions and no shape is given."""
-    transition: Literal["joint", "paper"] | None = None
-    """The transition model."""
+    transition: Part | None = None
+    """joint, paper or module:Class."""
     action_mode: Literal["copied", "factored"] | None = None
     """Give every slot the whole action, or give each slot its own part of it."""
     copy_action: bool = False
@@ -93,3 +95,13 @@ class TrainConfig:
     """Continue an interrupted run, with the options that it stored."""
     overwrite: bool = False
     """Replace an existing run, once the new one is whole."""
+    optimiser: Literal["adam", "muon"] | None = None
+    """Plain Adam, or Muon and AdamW with a schedule."""
+    encoder_options: dict[str, Any] = field(default_factory=dict)
+    """Fields of the encoder's Options, such as coverage_weight=0. cswm inspect RUN lists them all."""
+    transition_options: dict[str, Any] = field(default_factory=dict)
+    """Those of the transition."""
+    objective_options: dict[str, Any] = field(default_factory=dict)
+    """Those of the objective, such as its weights."""
+    optimiser_options: dict[str, Any] = field(default_factory=dict)
+    """Those of the optimiser, such as weight_decay=0."""

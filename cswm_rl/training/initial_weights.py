@@ -1,12 +1,12 @@
 """``--init``: starting from the weights of another run."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from cswm_envs.errors import InputError
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.presets import Recipe
-from cswm_rl.training.run_folder import RunRecord, load
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.runs.record import RunRecord
+from cswm_rl.runs.run import Run
 
 ENCODER_FIELDS = (
     "encoder",
@@ -17,8 +17,9 @@ ENCODER_FIELDS = (
     "hidden_dim",
     "stack",
     "stack_order",
+    "encoder_options",
 )
-TRANSITION_FIELDS = ("transition", "action_mode", "memory", "outcomes")
+TRANSITION_FIELDS = ("transition", "action_mode", "memory", "outcomes", "transition_options")
 
 
 def with_shape_of(earlier: RunRecord, recipe: Recipe) -> Recipe:
@@ -27,9 +28,9 @@ def with_shape_of(earlier: RunRecord, recipe: Recipe) -> Recipe:
     return replace(recipe, **{name: getattr(earlier.recipe, name) for name in names})
 
 
-def start_from(run: Path, model: WorldModel) -> None:
+def start_from(run: Run, model: WorldModel) -> None:
     """Takes the encoder, and the transition too if the two models are of one kind."""
-    earlier = load(run)
+    earlier = run.model
     try:
         if earlier.spec.observation_shape != model.spec.observation_shape:
             raise RuntimeError
@@ -39,5 +40,8 @@ def start_from(run: Path, model: WorldModel) -> None:
             f"The encoder of {run} takes {earlier.spec.observation_shape} observations, and does not fit this model, "
             f"which takes {model.spec.observation_shape}. Use frames of its size, and leave out the encoder's options."
         ) from error
-    if replace(earlier.spec, action_scale=model.spec.action_scale) == model.spec:
-        model.load_state_dict(earlier.state_dict())
+    if all(getattr(earlier.spec, name) == getattr(model.spec, name) for name in ("actions", *TRANSITION_FIELDS[:-1])):
+        try:
+            model.load_state_dict(earlier.state_dict())
+        except RuntimeError as error:
+            raise InputError(f"The transition of {run} does not fit this model. Leave out its options.") from error

@@ -14,12 +14,12 @@ from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.metrics.collapse import collapse_measures
 from cswm_rl.metrics.ranking import rank_scores
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.training.allocator import warm_allocator
+from cswm_rl.runs.record import CHECKPOINT, EVENTS, WEIGHTS
+from cswm_rl.runs.slot_pictures import slot_pictures, tiled
+from cswm_rl.runs.tensor_files import write_tensors
+from cswm_rl.runtime.allocator import warm_allocator
+from cswm_rl.simulation.rollouts import Rollouts
 from cswm_rl.training.events import EventFile
-from cswm_rl.training.rollouts import Rollouts
-from cswm_rl.training.run_folder import CHECKPOINT, EVENTS, WEIGHTS
-from cswm_rl.training.slot_pictures import slot_pictures, tiled
-from cswm_rl.training.tensor_files import write_tensors
 from cswm_rl.training.trainer import Trainer
 
 LOG_STEPS = 25

@@ -1,62 +1,22 @@
 """Named recipes. Options of the same name replace their fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
 from cswm_data.buffer import Buffer
 from cswm_data.episode import BufferInfo
-from cswm_data.ranges import Count, PositiveInt
-from cswm_data.schema import checked
-from cswm_envs.spec import StackDepth, StackOrder, StackSpec
-from cswm_rl.data.sampling import Augmentation, AugmentPer, Negatives, Sampling
-from cswm_rl.models.spec import ActionMode, EncoderName, SlotAttentionPlace, TransitionName
-from cswm_rl.training.config import Few, ObjectiveName, PresetName, TrainConfig
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Everything besides the data that fixes a run's weights."""
-
-    encoder: EncoderName
-    transition: TransitionName
-    num_objects: PositiveInt
-    embedding_dim: PositiveInt
-    hidden_dim: PositiveInt
-    stack_order: StackOrder
-    objective: ObjectiveName | Literal["similarity"]
-    window: int
-    batch_size: int
-    learning_rate: float
-    optimiser: Literal["adam", "muon"]
-    steps: int | None = None
-    epochs: int | None = None
-    action_mode: ActionMode = "copied"
-    stack: StackDepth = 2
-    memory: Few = 1
-    outcomes: Few = 1
-    negatives: Negatives = "shuffled"
-    seed: int = 0
-    holdout: float = 0.1
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    looks: Count = 0
-    slot_attention: SlotAttentionPlace = "none"
-    temperature: float = 0.1
-    augment: tuple[Augmentation, ...] = ()
-    augment_per: AugmentPer = "window"
-    similarity: dict[str, Any] | None = None
-    """The options of ``cswm similarity``, if that wrote the run."""
-
-    @property
-    def sampling(self) -> Sampling:
-        return Sampling(**{field.name: getattr(self, field.name) for field in fields(Sampling)})
-
-    @property
-    def stacking(self) -> StackSpec:
-        return StackSpec(self.stack, self.stack_order)
-
+from cswm_data.schema import as_stored, checked
+from cswm_envs.errors import InputError
+from cswm_envs.own_envs import OWN_ENVS
+from cswm_rl.optim.optimiser import optimiser_options
+from cswm_rl.parts.building import all_options
+from cswm_rl.parts.finding import find
+from cswm_rl.parts.tables import PAPER_EXTRACTORS
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.training.config import PresetName, TrainConfig
 
 PRESETS = {
     "default": Recipe(
@@ -91,35 +51,17 @@ PRESETS = {
 PRESETS["thesis"] = replace(
     PRESETS["paper"], encoder="large", num_objects=15, embedding_dim=10, stack=1, batch_size=512, epochs=20
 )
+PRESETS["keypoint"] = PRESETS["default"]
 LOOK_SLOTS = 12
-
-ENCODER_ALONE: dict[str, Any] = {"transition": "none", "action_mode": "ignored"}
-TWO_VIEWS = ENCODER_ALONE | {"augment": ("crop", "colour", "blur"), "augment_per": "frame"}
-OBJECTIVE_SETTINGS: dict[str, dict[str, Any]] = {
-    "scn": ENCODER_ALONE,
-    "simclr": TWO_VIEWS,
-    "vince": TWO_VIEWS | {"window": 3},
-}
-"""Where an objective needs more than a window of one step."""
-
-WITH_TEMPERATURE = ("nt-xent", "simclr", "vince")
-GRID_WORLD: dict[str, Any] = {"num_objects": 5, "embedding_dim": 2, "action_mode": "factored", "epochs": 100}
-PAPER_SETTINGS: dict[str, dict[str, Any]] = {
-    "cswm/Shapes-v0": GRID_WORLD | {"encoder": "small"},
-    "cswm/Blocks-v0": GRID_WORLD | {"encoder": "large"},
-    "cswm/ThreeBody-v0": {"epochs": 100},
-}
-"""Where the paper departs from its Atari settings."""
 
 
 def preset_name(config: TrainConfig) -> PresetName:
-    return config.preset or ("default" if config.encoder in (None, "keypoint", "looks") else "paper")
+    return config.preset or ("paper" if config.encoder in PAPER_EXTRACTORS else "default")
 
 
-def _for_objective(recipe: Recipe, objective: ObjectiveName) -> Recipe:
+def _for_objective(recipe: Recipe, objective: str) -> Recipe:
     """A batch keeps its number of observations, so that objectives are compared at an equal budget."""
-    settings: dict[str, Any] = {"window": PRESETS["default"].window if objective == "rollout" else 1}
-    settings |= OBJECTIVE_SETTINGS.get(objective, {})
+    settings: dict[str, Any] = {"window": 1} | getattr(find("objective", objective), "recipe", {})
     return replace(recipe, batch_size=recipe.batch_size * (recipe.window + 1) // (settings["window"] + 1), **settings)
 
 
@@ -132,7 +74,7 @@ def recipe_for(config: TrainConfig, info: BufferInfo, steps: int) -> Recipe:
     """For data whose episodes usually have this many steps."""
     name = preset_name(config)
     recipe = PRESETS[name]
-    if name == "default":
+    if name in ("default", "keypoint"):
         # A deeper stack shows motion more exactly, but must leave an episode room for a whole window.
         spare = info.lead_frames or max(1, steps - recipe.window)
         recipe = replace(
@@ -143,9 +85,9 @@ def recipe_for(config: TrainConfig, info: BufferInfo, steps: int) -> Recipe:
             recipe = replace(recipe, looks=LOOK_SLOTS)
     if name == "paper" and info.paper_stack:
         recipe = replace(recipe, stack=info.paper_stack.depth, stack_order=info.paper_stack.order)
-    if name == "paper" and info.env:
-        recipe = replace(recipe, **PAPER_SETTINGS.get(info.env.id, {}))
-    return _for_objective(recipe, config.objective or recipe.objective)  # type: ignore[arg-type]
+    if name == "paper" and info.env and info.env.id in OWN_ENVS:
+        recipe = replace(recipe, **OWN_ENVS[info.env.id].paper_settings)
+    return _for_objective(recipe, str(config.objective or recipe.objective))
 
 
 def with_options(recipe: Recipe, config: TrainConfig) -> Recipe:
@@ -154,4 +96,15 @@ def with_options(recipe: Recipe, config: TrainConfig) -> Recipe:
         chosen |= {"steps": config.steps, "epochs": config.epochs}
     if config.ignore_actions:
         chosen["action_mode"] = "ignored"
+    changed = replace(recipe, **chosen)
+    # A part keeps its earlier options, unless another has taken its place.
+    for kind in ("encoder", "transition", "objective"):
+        earlier = getattr(recipe, f"{kind}_options") if changed.parts.get(kind) == recipe.parts.get(kind) else {}
+        if (given := getattr(config, f"{kind}_options")) and kind not in changed.parts:
+            raise InputError(f"This model has no {kind}, and was given options for one. Leave them out.")
+        chosen[f"{kind}_options"] = (
+            all_options(kind, changed.parts[kind], earlier | given) if kind in changed.parts else {}
+        )
+    earlier = recipe.optimiser_options if changed.optimiser == recipe.optimiser else {}
+    chosen["optimiser_options"] = as_stored(optimiser_options(changed.optimiser, earlier | config.optimiser_options))
     return checked(replace(recipe, **chosen))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import torch
 
@@ -13,21 +14,22 @@ from cswm_data.output import FolderOutput
 from cswm_data.schema import differences
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import DEFAULT_MEMORY_GB, Trajectories
-from cswm_rl.training import run_folder
-from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.crowding import making_way
-from cswm_rl.training.hardware import pick_device
-from cswm_rl.training.holding_out import split_episodes
+from cswm_rl.runs.holding_out import split_episodes
+from cswm_rl.runs.recipe import Recipe
+from cswm_rl.runs.record import CHECKPOINT, RUN, SEEN, WEIGHTS, RunRecord, write_record
+from cswm_rl.runs.run import Run
+from cswm_rl.runs.seen import Seen
+from cswm_rl.runs.sources import find_buffers, require_same_kind, require_unchanged
+from cswm_rl.runs.tensor_files import read_tensors
+from cswm_rl.runtime.crowding import making_way
+from cswm_rl.runtime.hardware import pick_device
+from cswm_rl.runtime.launch import follows, from_leader, process_group
+from cswm_rl.training.config import PresetName, TrainConfig
 from cswm_rl.training.initial_weights import with_shape_of
-from cswm_rl.training.launch import follows, from_leader, process_group
 from cswm_rl.training.loop import follow_loop, run_loop
+from cswm_rl.training.new_run import fit_recipe, plan_run
 from cswm_rl.training.options import complete_options, only_buffer
-from cswm_rl.training.planning import fit_recipe, plan_run
-from cswm_rl.training.presets import Recipe, preset_name, preset_recipe, with_options
-from cswm_rl.training.run_folder import CHECKPOINT, RUN, SEEN, WEIGHTS, RunRecord
-from cswm_rl.training.seen import Seen
-from cswm_rl.training.sources import find_buffers, require_same_kind, require_unchanged
-from cswm_rl.training.tensor_files import read_tensors
+from cswm_rl.training.presets import preset_name, preset_recipe, with_options
 from cswm_rl.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,7 @@ def fit(
     """``finish`` runs just before the weights are written."""
     training, held_out = split_episodes(data.buffers, record.data)
     if not (trainer.step and (out / SEEN).exists()):
-        (Seen.of(data, training) | (Seen.read(ancestor) if ancestor else Seen())).write(out)
+        (Seen.of(data, training) | (Run(ancestor).seen if ancestor else Seen())).write(out)
     if record.recipe.similarity:
         log.info("Learning from %d images on %s.", len(data.state_rows(training)), trainer.device)
     else:
@@ -71,18 +73,22 @@ def _recipe(config: TrainConfig, stored: RunRecord | None, buffers: list[Buffer]
         return with_options(stored.recipe, config)
     recipe = preset_recipe(config, buffers)
     if config.init:
-        recipe = with_shape_of(run_folder.read_record(config.init), recipe)
+        recipe = with_shape_of(Run(config.init).record, recipe)
     return with_options(recipe, config)
 
 
 def _lead(config: TrainConfig, out: Path, device: torch.device) -> None:
     inputs = [*config.data, *([config.init / WEIGHTS] if config.init else [])]
     output = FolderOutput(out, RUN, config.overwrite, config.resume, inputs)
-    stored = run_folder.read_record(output.earlier) if output.earlier else None
+    earlier = Run(output.earlier) if output.earlier else None
+    stored = earlier.record if earlier else None
     if stored and (stored.imported or stored.recipe.similarity):
         raise InputError(f"{out} was not written by cswm-train, which cannot resume it. Choose another --out.")
-    if stored:
-        config = replace(config, preset=config.preset or stored.preset, init=config.init or stored.init)
+    if earlier and stored:
+        earlier.note_changed_parts()
+        config = replace(
+            config, preset=config.preset or cast(PresetName, stored.preset), init=config.init or stored.init
+        )
         buffers = [Buffer(path) for path in config.data] or find_buffers(out, stored)
     elif config.resume and config.out and not config.data:
         raise InputError(f"{out} holds no run, so there is none to resume. Check --out, or give --data to start one.")
@@ -99,7 +105,8 @@ def _lead(config: TrainConfig, out: Path, device: torch.device) -> None:
     if stored:
         asked = fit_recipe(recipe, config, data, training)
         init = config.init and config.init.resolve()
-        require_same_run(stored, replace(stored, preset=preset_name(config), recipe=asked, init=init), out)
+        spelled_out = replace(stored, recipe=with_options(stored.recipe, TrainConfig()))
+        require_same_run(spelled_out, replace(stored, preset=preset_name(config), recipe=asked, init=init), out)
     with output.writing() as folder:
         if (folder / WEIGHTS).exists():
             log.info("%s is already complete.", out)
@@ -107,7 +114,7 @@ def _lead(config: TrainConfig, out: Path, device: torch.device) -> None:
             return
         trainer = Trainer(record, data, training, device, state=saved_state(folder))
         if not stored:
-            run_folder.write_record(folder, record)
+            write_record(folder, record)
         fit(trainer, record, data, folder, record.init)
     log.info("Wrote %s. Score it with: cswm eval %s", out, out)
 

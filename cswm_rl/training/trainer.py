@@ -8,21 +8,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cswm_rl import ranks
 from cswm_rl.data.batches import Batch, WindowSampler
 from cswm_rl.data.feeds import ResidentFeed
 from cswm_rl.data.trajectories import Index, Trajectories
-from cswm_rl.models.world_model import WorldModel
-from cswm_rl.objectives import OBJECTIVES
+from cswm_rl.models.calibration import ADAPTATION_FRAMES, CALIBRATION_ROWS, calibrate
+from cswm_rl.models.encoders.base import extras_of
+from cswm_rl.models.world_model import WorldModel, new_model
 from cswm_rl.objectives.objective import Objective, Task
-from cswm_rl.training.calibration import ADAPTATION_FRAMES, CALIBRATION_ROWS, calibrate
-from cswm_rl.training.hardware import has_fast_bfloat16, whole_float32
+from cswm_rl.optim.optimiser import Optimiser, optimiser_options
+from cswm_rl.parts.building import blaming_part, build
+from cswm_rl.parts.tables import is_users
+from cswm_rl.runs.record import RunRecord
+from cswm_rl.runs.run import Run
+from cswm_rl.runtime import ranks
+from cswm_rl.runtime.hardware import has_fast_bfloat16, whole_float32
+from cswm_rl.runtime.seeding import seeded
 from cswm_rl.training.initial_weights import start_from
-from cswm_rl.training.optimiser import Optimiser
 from cswm_rl.training.replay import Differentiate, Replayed
-from cswm_rl.training.run_folder import RunRecord, new_model, seeded
 
 CALIBRATION_BATCHES = 8
+
+
+def _is_capturable(part: type) -> bool:
+    """A user's subclass of a built-in part may have changed anything, so it must say so itself."""
+    users = is_users(f"{part.__module__}:")
+    return bool(vars(part).get("capturable") if users else getattr(part, "capturable", False))
 
 
 class Trainer:
@@ -36,24 +46,34 @@ class Trainer:
         state: dict[str, Tensor] | None = None,
     ) -> None:
         """``state`` is that of an earlier start, to go on from."""
-        recipe = record.recipe
+        self._recipe = recipe = record.recipe
         self.step, self.steps, self.device = 0, recipe.steps or 0, device
         self._bfloat16 = recipe.precision == "bfloat16" or (recipe.precision == "auto" and has_fast_bfloat16(device))
         rng, rows = np.random.default_rng([recipe.seed, 0]), data.state_rows(episodes)
         calibration_rows = rng.choice(rows, (CALIBRATION_BATCHES, min(CALIBRATION_ROWS, len(rows))))
         self._calibration_rows = torch.from_numpy(calibration_rows).to(device)
         self.model = new_model(record.model_spec, recipe.seed)
-        self.model.encoder.adapt(torch.from_numpy(data.frames[rng.choice(rows, ADAPTATION_FRAMES)]))
+        encoder = extras_of(self.model.encoder)
+        encoder.adapt(torch.from_numpy(data.frames[rng.choice(rows, ADAPTATION_FRAMES)]))
         if record.init and not state:
-            start_from(record.init, self.model)
+            start_from(Run(record.init), self.model)
         with seeded(recipe.seed + 1):
             task = Task(self.model, data, rows, recipe.seed, recipe.temperature)
-            self.objective = (objective or OBJECTIVES[recipe.objective])(task)
+            self.objective = (
+                objective(task) if objective else build("objective", recipe.objective, task, recipe.objective_options)
+            )
         self.network = nn.ModuleDict({"model": self.model, "objective": self.objective}).to(device)
-        self._optimiser = Optimiser(self.network, recipe.optimiser, recipe.learning_rate, self._bfloat16)
-        self._sampler = WindowSampler(data, episodes, recipe.sampling, self.model.encoder.patch_grid, device)
+        self._optimiser = Optimiser(
+            self.network,
+            optimiser_options(recipe.optimiser, recipe.optimiser_options),
+            recipe.learning_rate,
+            self._bfloat16,
+        )
+        self._sampler = WindowSampler(data, episodes, recipe.sampling, encoder.patch_grid, device)
         self._gradients: Differentiate = self._differentiate
-        if isinstance(self._sampler.feed, ResidentFeed) and not ranks.are_several():
+        parts = (self.model.encoder, self.model.transition or self.objective, self.objective)
+        capturable = all(_is_capturable(type(part)) for part in parts)
+        if capturable and isinstance(self._sampler.feed, ResidentFeed) and not ranks.are_several():
             self._gradients = Replayed(self._differentiate, device)
         self._precision = whole_float32 if recipe.precision == "float32" else nullcontext
         if state:
@@ -61,8 +81,10 @@ class Trainer:
 
     def update(self) -> dict[str, Tensor]:
         """Takes one step, and returns the loss's terms without waiting for the device."""
-        with self._precision():
-            self.objective.prepare(self.model, self.step)
+        # A user's part may draw random numbers, as dropout does, and a resumed run must meet the same ones.
+        with self._precision(), seeded(hash((self._recipe.seed, self.step)) % 2**32):
+            if isinstance(self.objective, Objective):
+                self.objective.prepare(self.model, self.step)
             terms = self._gradients(self._sampler.batch(self.step))
             self._optimiser.step((self.step + 0.5) / self.steps)
         self.step += 1
@@ -70,8 +92,11 @@ class Trainer:
 
     def _differentiate(self, batch: Batch) -> dict[str, Tensor]:
         self.network.zero_grad()
-        with ranks.sharing(), torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
-            terms = self.objective(self.model, batch)
+        autocast = torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16)
+        with ranks.sharing(), autocast, blaming_part("objective", self._recipe.objective):
+            losses = self.objective(self.model, batch)
+            named = losses if isinstance(losses, dict) else {"loss": losses}
+            terms = {name: term.float().reshape(()) for name, term in named.items()}
         total = torch.stack(list(terms.values())).sum()
         total.backward()
         ranks.average_gradients(self.network.parameters())
@@ -81,7 +106,7 @@ class Trainer:
     def finished_model(self) -> WorldModel:
         """A copy in eval mode, with its normalisation recomputed."""
         model, feed = copy.deepcopy(self.model), self._sampler.feed
-        with self._precision():
+        with self._precision(), seeded(self._recipe.seed):
             calibrate(
                 model.encoder, map(feed.stacks if model.spec.looks else feed.observations, self._calibration_rows)
             )

@@ -1,5 +1,6 @@
 """Typed dataclasses to and from plain data, for options, config files and stored metadata."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, fields
@@ -14,8 +15,8 @@ T = TypeVar("T")
 
 
 def _from_python(value: Any) -> Any:
-    if isinstance(value, Path):
-        return value.as_posix()
+    if isinstance(value, os.PathLike):
+        return Path(value).as_posix()
     if hasattr(value, "tolist"):  # Callers pass NumPy numbers, such as seeds from arange.
         return value.tolist()
     raise InputError(f"{value!r} cannot be stored as JSON. Use numbers, text, lists and dicts.")
@@ -27,6 +28,11 @@ def to_plain(value: Any) -> Any:
 
 def to_json(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(to_plain(value))).decode()
+
+
+def as_stored(value: Any) -> Any:
+    """A dataclass as reading its JSON would give it: with lists for tuples, and with every default."""
+    return msgspec.json.decode(to_json(asdict(value)))
 
 
 def from_plain(kind: type[T], plain: Any, source: str) -> T:

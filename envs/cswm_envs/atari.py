@@ -8,13 +8,11 @@ from ale_py import Action, ALEInterface, LoggerMode, roms
 from numpy.typing import NDArray
 
 from cswm_envs.errors import InputError
+from cswm_envs.games import game_facts
 
 MAX_FRAMES = 108_000  # ALE's own limit: 30 minutes of play.
 MOST_NOOPS = 1000
-SETTLING_FRAMES = 4  # Pong draws its first frames in other colours.
-# A snapshot leaves out the state of the video chip's current frame, so a reset must follow a restore. These
-# games always finish their frames and can do without it, which saves a fifth of the paper protocol's time.
-RESTORED_AFTER_RESET = ("pong", "space_invaders")
+SETTLING_FRAMES = 4  # Some games draw their first frames in other colours.
 
 
 class AtariGame(gym.Env[NDArray[np.uint8], int]):
@@ -57,7 +55,7 @@ class AtariGame(gym.Env[NDArray[np.uint8], int]):
                     raise InputError(f"{game} has no {name} {value}. Choose one of {offered}.")
                 choose(value)
         self._first_screen = None
-        if game in RESTORED_AFTER_RESET:
+        if game_facts(game).restores_whole:
             self.ale.reset_game()
             self._first_screen = self.ale.getScreenRGB()
         self._snapshot = self.ale.cloneState(include_rng=True)

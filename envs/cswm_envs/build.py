@@ -13,9 +13,10 @@ from cswm_envs.actions import with_plain_actions
 from cswm_envs.atari import AtariGame
 from cswm_envs.contract import Contract
 from cswm_envs.errors import InputError, did_you_mean
-from cswm_envs.modules import import_env_module
+from cswm_envs.modules import import_named_module
+from cswm_envs.own_envs import OWN_ENVS
 from cswm_envs.randomness import PrivateGlobals
-from cswm_envs.registration import OWN_ENVS, atari_games
+from cswm_envs.registration import atari_games
 from cswm_envs.screens import Screens
 from cswm_envs.spec import EnvSettings, ObservationSpec
 from cswm_envs.wrappers import Frames, FrameSkip
@@ -27,7 +28,7 @@ def registry_entry(env_id: str, typed: bool = False) -> EnvSpec:
     """Gymnasium's entry for ``id`` or ``module:id``. An id without a version means the newest."""
     module, _, name = env_id.rpartition(":")
     if module:
-        import_env_module(module, env_id, typed)
+        import_named_module(module, f"the env {env_id!r}", typed)
     matches = [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
     if not matches:
         known = {spec.name if spec.namespace == "cswm" else spec.id for spec in gym.registry.values()}

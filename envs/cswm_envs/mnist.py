@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 
 Split = Literal["train", "test"]
 
@@ -49,7 +50,9 @@ def _find(folder: Path, name: str) -> Path:
 
 
 def _download(name: str) -> Path:
-    import pooch  # Slow to import, and rarely needed.
+    pooch = extra_library(
+        "pooch", "Downloading MNIST, since neither --digits nor CSWM_MNIST_DIR names a folder,", "mnist"
+    )
 
     folder = pooch.os_cache("cswm-rl") / "mnist"
     try:

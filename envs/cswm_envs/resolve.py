@@ -9,13 +9,14 @@ import gymnasium as gym
 from cswm_envs.actions import with_plain_actions
 from cswm_envs.build import make_frame_env, make_registered, make_screen_env, registry_entry, with_whole_episodes
 from cswm_envs.errors import InputError, blaming_env
+from cswm_envs.games import Game, game_facts
 from cswm_envs.levels import Extent
-from cswm_envs.registration import OWN_ENVS, atari_games
+from cswm_envs.own_envs import OWN_ENVS
+from cswm_envs.registration import atari_games
 from cswm_envs.screens import ScreenReader, can_render, find_pixels
 from cswm_envs.spec import EnvSettings, ObservationSpec, PixelSource, Planes
 
 ATARI_SIZE = (50, 50)
-PAPER_CROPS = {"pong": (35, 190, 0, 160), "space_invaders": (30, 200, 0, 160)}
 SMALLEST_SIDE, LARGEST_SIDE = 16, 64
 PROBED_STEPS = 100
 
@@ -26,6 +27,12 @@ def _letters(name: str) -> str:
     return re.sub(r"[\s_*'.-]", "", name.lower())
 
 
+def full_id(name: str) -> str:
+    """That of a built-in env, however its name is spelled. Other names stay as they are."""
+    own_ids = {_letters(gym.spec(env_id).name): env_id for env_id in OWN_ENVS}
+    return own_ids.get(_letters(name.removesuffix("-v0")), name)
+
+
 def _resolve_atari(
     name: str, kwargs: dict[str, Any], chosen: dict[str, Any]
 ) -> tuple[EnvSettings, ObservationSpec] | None:
@@ -34,14 +41,13 @@ def _resolve_atari(
     if parts is None or game is None:
         return None
     version = None if parts["space"] == "cswm/" else parts["v"]
-    frame_skip = chosen.get("frame_skip", 3 if game == "space_invaders" and version != "5" else 4)
-    # Nothing flickers in Pong, and an odd skip shows both of the frames that Space Invaders alternates.
-    steady = frame_skip == 1 or game == "pong" or (game == "space_invaders" and frame_skip % 2 == 1)
+    facts = game_facts(game)
+    frame_skip = chosen.get("frame_skip", Game.frame_skip if version == "5" else facts.frame_skip)
     spec = ObservationSpec(
         ATARI_SIZE,
-        PAPER_CROPS.get(game),
+        facts.crop,
         frame_skip=frame_skip,
-        max_pool=not steady,
+        max_pool=not facts.is_steady(frame_skip),
         sticky=0.25 if version in ("0", "5") else 0.0,
     )
     kwargs = {"noops": 8, "full_action_space": False} | kwargs
@@ -75,8 +81,7 @@ def _resolve_registered(
     name = asked.id
     if chosen.get("max_pool"):
         raise InputError(f"--max-pool is for Atari games, and {name} is not one. Leave it out.")
-    own_ids = {_letters(gym.spec(env_id).name): env_id for env_id in OWN_ENVS}
-    entry = registry_entry(own_ids.get(_letters(name.removesuffix("-v0")), name), typed=True)
+    entry = registry_entry(full_id(name), typed=True)
     own = OWN_ENVS.get(entry.id)
     module, colon, _ = name.rpartition(":")
     settings = with_whole_episodes(
@@ -102,11 +107,7 @@ def resolve(
     pixel_range: tuple[float, float] | None = None,
     **chosen: Any,
 ) -> tuple[EnvSettings, ObservationSpec]:
-    """The settings for an env's name. ``chosen`` sets fields of the observation spec; None keeps a default.
-
-    >>> print(resolve("space invaders", sticky=0.25)[1])
-    50x50 RGB (area), rows 30:200, columns 0:160, frame skip 3, sticky 0.25
-    """
+    """The settings for an env's name. ``chosen`` sets fields of the observation spec; None keeps a default."""
     name, kwargs = name.strip(), kwargs or {}
     chosen = {key: value for key, value in chosen.items() if value is not None}
     # A user's env may share a game's name, as in "Breakout-v0" registered anew.

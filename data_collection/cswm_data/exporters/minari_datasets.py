@@ -16,13 +16,13 @@ from tqdm import tqdm
 from cswm_data.buffer import Buffer
 from cswm_data.episode import BufferInfo
 from cswm_data.exporters.config import ExportConfig
-from cswm_data.extras import extra_library
 from cswm_data.importers.minari_datasets import EPISODES, LEAD_FRAMES, METADATA, OUR_INFO, data_folder
 from cswm_data.output import FolderOutput, Kind
 from cswm_data.schema import to_plain
 from cswm_envs.actions import plain_space
 from cswm_envs.build import make_frame_env
 from cswm_envs.errors import CswmError, InputError
+from cswm_envs.extras import extra_library
 
 log = logging.getLogger(__name__)
 

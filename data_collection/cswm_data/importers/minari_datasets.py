@@ -11,7 +11,6 @@ import gymnasium as gym
 import numpy as np
 
 from cswm_data.episode import STATE_PREFIX, BufferInfo
-from cswm_data.extras import extra_library
 from cswm_data.hdf5 import damaged, reading, require_self_contained
 from cswm_data.importers.config import ImportConfig
 from cswm_data.importers.pixels import BYTES, ScaleFinder
@@ -20,6 +19,7 @@ from cswm_data.limits import MOST_SOURCE_SIDE, require_at_most
 from cswm_data.schema import from_plain
 from cswm_envs.actions import PlainActions
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 from cswm_envs.levels import PixelScale
 from cswm_envs.planes import channels_last
 from cswm_envs.screens import image_keys

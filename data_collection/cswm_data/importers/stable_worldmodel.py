@@ -11,7 +11,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from cswm_data.extras import extra_library
 from cswm_data.hdf5 import damaged, reading, require_self_contained
 from cswm_data.importers.actions import OPTIONS, ActionReader
 from cswm_data.importers.config import ImportConfig
@@ -19,6 +18,7 @@ from cswm_data.importers.pixels import ScaleFinder, blocks
 from cswm_data.importers.source import NO_ACTIONS, Clip, Source
 from cswm_data.limits import MOST_FRAMES, require_at_most, require_fits_memory
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 from cswm_envs.levels import PixelScale
 from cswm_envs.planes import channels_last
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cswm_data.extras import extra_library
 from cswm_data.hdf5 import damaged
 from cswm_data.limits import MOST_SOURCE_SIDE, require_at_most
 from cswm_envs.errors import InputError
+from cswm_envs.extras import extra_library
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ogv", ".wmv", ".flv")
 # FFmpeg goes by content and not by name, and a playlist would make it open other files and addresses.

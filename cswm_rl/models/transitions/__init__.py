@@ -1,0 +1,1 @@
+"""Transition models, one a file. Each maps slots and actions to the slots' change."""

@@ -1,0 +1,1 @@
+"""The run: its record, its files, and what it has seen."""

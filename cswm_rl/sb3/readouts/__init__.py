@@ -1,0 +1,1 @@
+"""Read-outs from slots to a policy's features, one a file."""

@@ -1,0 +1,1 @@
+"""Imagined rollouts, and heads that predict their rewards and ends."""
