@@ -108,6 +108,12 @@ def dots(collect_dots):
 
 
 @pytest.fixture(scope="session")
+def leaps(tmp_path_factory):
+    out = tmp_path_factory.mktemp("leaps") / "leaps.h5"
+    return cswm_rl.collect(cswm_rl.CollectConfig("toy_envs:Leaps-v0", out, episodes=120, workers=1))
+
+
+@pytest.fixture(scope="session")
 def dot_run(dots, train_small):
     return train_small(dots, steps=300, batch_size=16, hidden_dim=64)
 

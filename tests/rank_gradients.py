@@ -10,8 +10,8 @@ import torch
 from cswm_data.buffer import Buffer
 from cswm_rl import TrainConfig
 from cswm_rl.data.trajectories import Trajectories
-from cswm_rl.training.launch import follows, process_group
-from cswm_rl.training.planning import plan_run
+from cswm_rl.runtime.launch import follows, process_group
+from cswm_rl.training.new_run import plan_run
 from cswm_rl.training.presets import preset_recipe, with_options
 from cswm_rl.training.trainer import Trainer
 

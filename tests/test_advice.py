@@ -11,7 +11,7 @@ from cswm_rl.cli import VERBS, main, options_of
 
 ROOT = Path(__file__).parents[1]
 OWNERS = {
-    "cswm_rl/agents": ("agent", "imagine", "collect"),
+    "cswm_rl/agents": ("agent", "imagine", "collect", "eval"),
     "cswm_rl/downstream": ("transfer",),
     "cswm_rl/evaluation": ("eval",),
     "cswm_rl/planning": ("plan",),

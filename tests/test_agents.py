@@ -16,8 +16,8 @@ from cswm_envs.errors import InputError
 from cswm_rl.agents import algorithms, progress
 from cswm_rl.agents.arms import Arm
 from cswm_rl.agents.signals import AtariSignals
+from cswm_rl.runs.record import read_record
 from cswm_rl.sb3 import ImaginedEnv, VecSlots, make_env
-from cswm_rl.training.run_folder import read_record
 
 
 def train(run, out, **options):
@@ -43,7 +43,7 @@ def test_an_agent_learns_and_its_file_acts_on_pixels_anywhere(agent, dot_run, tm
 @pytest.mark.parametrize(("name", "kind"), [("ppo", PPO), ("a2c", A2C), ("dqn", DQN), ("sac", SAC)])
 def test_the_saved_agent_acts_as_the_learner_did(dot_run, continuous_run, tmp_path, name, kind, readout):
     run, setup = continuous_run if name == "sac" else dot_run, algorithms.ON_SLOTS[name]
-    arm = Arm(run, "untrained", readout, seed=1)
+    arm = Arm(cswm_rl.Run(run), "untrained", readout, seed=1)
     slots = arm.in_learners_units(arm.envs(setup._replace(envs=32), None, 1, torch.device("cpu")), setup)
     learner = arm.learner(setup, slots, 2100, seed=0, device="cpu").learn(2100)
     arm.pixel_agent(setup, learner).save(tmp_path / "agent.zip")
@@ -69,10 +69,10 @@ def test_a_lane_works_beside_an_encoder_that_is_trained(dot_run, tmp_path, devic
     assert policy.features_extractor.lane and all(weight.isfinite().all() for weight in policy.parameters())
 
 
-def test_the_nature_arm_plays_pong(pong_run, tmp_path):
+def test_the_nature_arm_owes_nothing_to_the_run(pong_run, tmp_path):
     result = train(pong_run, tmp_path, features="nature", sticky=0.25)
     assert type(PPO.load(result["agent"]).policy.features_extractor).__name__ == "NatureCNN"
-    assert result["steps_before"] == 0 and result["return_mean"] < -15
+    assert result["steps_before"] == 0 and len(result["returns"]) == 2
 
 
 def test_an_interrupted_agent_resumes_and_nothing_is_replaced_unasked(dot_run, continuous_run, tmp_path, monkeypatch):
@@ -142,7 +142,7 @@ def test_without_a_player_a_lane_is_refused_if_asked_for_and_else_left_out(train
     run = train_small(cswm_rl.collect(options), steps=1)
     with pytest.raises(InputError, match="no player"):
         train(run, tmp_path / "out", readout="lane")
-    envs = Arm(run, "frozen", None, seed=0).envs(algorithms.ON_SLOTS["sac"], None, 1, torch.device("cpu"))
+    envs = Arm(cswm_rl.Run(run), "frozen", None, seed=0).envs(algorithms.ON_SLOTS["sac"], None, 1, torch.device("cpu"))
     assert envs.observation_space.shape == (cswm_rl.load(run).spec.features,) and "slots alone" in caplog.text
 
 

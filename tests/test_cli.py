@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import cswm_rl
 from cswm_rl.cli import VERBS, main
+from cswm_rl.sb3 import load_agent
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,8 +23,9 @@ def test_the_readmes_commands_and_python_work_as_typed(shell, tmp_path):
     assert results[0].stdout == results[1].stdout == ""
     assert re.search(r"H@1( +\d+\.\d%){3}\n +chance", results[2].stdout)
     (script,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    (tmp_path / "snippet.py").write_text(script.replace("100_000", "1").replace("n_envs=8", "n_envs=1"))
-    shell("python", "snippet.py")
+    script = script.replace("100_000", "1").replace("n_envs=8", "n_envs=1")
+    (tmp_path / "snippet.py").write_text(script + "print(*later.shape, (later != slots).any().item())")
+    assert shell("python", "snippet.py").stdout.split() == ["1", "12", "8", "True"]
 
 
 @pytest.mark.parametrize("env", ["SpaceInvaders", "MovingMNIST"])
@@ -41,12 +44,10 @@ def test_collect_train_and_score(env, digits, tmp_path, monkeypatch, capsys):
     moved.mkdir()
     for folder in ("runs", "data"):
         shutil.move(folder, moved)
-    assert main(["eval", str(moved / "runs" / run.name), "--json"]) == 0
+    assert main(["eval", str(moved / "runs" / run.name), "--same-starts", "0", "--probe-steps", "0", "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
-    for rule in ("ranking", "reference_ranking"):
-        assert all(
-            0 <= scores[rule][steps]["hits_at_1"] <= scores[rule][steps]["mrr"] <= 1 for steps in ("1", "5", "10")
-        )
+    assert list(scores["ranking"]) == list(scores["reference_ranking"]) == ["1", "5", "10"]
+    assert scores["episodes"] == 1 and scores["data"] == [str(moved / "data" / buffer.name)]
 
 
 @pytest.mark.parametrize(
@@ -103,12 +104,15 @@ def test_agent_and_plan_say_what_they_played(pong_run, tmp_path, capsys):
     assert "2 episodes of at most 1 step;" in capsys.readouterr().out
 
 
-def test_the_demo_runs_and_keeps_finished_stages(shell, tmp_path):
+def test_the_demo_runs_and_keeps_finished_stages(shell, tmp_path, monkeypatch):
     command = ["cswm", "demo", "--collect-steps", 2500, "--train-steps", 10, "--agent-steps", 1, "--json"]
     result = json.loads(shell(*command).stdout)
     assert "Agents" in (tmp_path / result["report"]).read_text()
     written = (tmp_path / result["agent"]).stat().st_mtime_ns
-    assert json.loads(shell(*command).stdout) == result
+    assert result["ranking"]["1"]["hits_at_1"] > 10 * result["ranking"]["1"]["chance"]["hits_at_1"]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("cswm_rl.demo.run.evaluate_run", lambda *_: {})  # Scoring stores nothing.
+    assert main(list(map(str, command[1:]))) == 0
     assert (tmp_path / result["agent"]).stat().st_mtime_ns == written
 
 
@@ -126,13 +130,19 @@ def test_the_wheel_works_beside_a_users_envs_folder(shell, tmp_path):
     assert json.loads(shell("cswm", "inspect", "data/dot.h5", "--json").stdout)["transitions"] == 200
 
 
-@pytest.mark.parametrize(
-    ("script", "arguments", "printed"),
-    [
-        ("predict.py", [], "After 10 steps"),
-        ("frozen_encoder.py", ["--steps", 1], "Saved"),
-        ("fine_tune.py", ["--steps", 1100], "Saved"),
-    ],
-)
-def test_examples(shell, pong_run, script, arguments, printed):
-    assert printed in shell("python", ROOT / "examples" / script, pong_run, *arguments).stdout
+def test_the_example_predicts_better_than_standing_still(shell, leaps, train_small):
+    printed = shell("python", ROOT / "examples/predict.py", train_small(leaps, steps=300, stack=1)).stdout
+    moved, error = map(float, re.findall(r"\d+\.\d\d", printed))
+    assert error < 0.85 * moved
+
+
+@pytest.mark.parametrize(("script", "steps"), [("frozen_encoder", 1), ("fine_tune", 1100)])
+def test_the_examples_save_agents(shell, dot_run, tmp_path, script, steps):
+    shell("python", ROOT / "examples" / f"{script}.py", dot_run, "--steps", steps)
+    agent, model = load_agent(next(tmp_path.glob("*.zip"))), cswm_rl.load(dot_run)
+    assert agent.num_timesteps >= steps
+    if script == "fine_tune":
+        change = agent.q_net.features_extractor.encoder.second.weight - model.encoder.second.weight
+        assert 0 < change.abs().max() < 0.01
+    else:
+        assert agent.observation_space.shape == (model.spec.features,)

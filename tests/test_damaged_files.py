@@ -14,8 +14,7 @@ from PIL import Image
 import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import InputError
-from cswm_rl.training import run_folder
-from cswm_rl.training.run_folder import RECORD, SEEN, WEIGHTS
+from cswm_rl.runs.record import RECORD, SEEN, WEIGHTS
 
 
 def flips(path, count):
@@ -63,7 +62,7 @@ def test_a_newer_run_is_named_and_a_reformatted_one_still_opens(dot_run, tmp_pat
     run = shutil.copytree(dot_run, tmp_path / "run")
     content = json.loads((run / RECORD).read_text())
     (run / RECORD).write_text(json.dumps(content, sort_keys=True, indent=4), newline="\r\n")
-    assert run_folder.read_record(run) == run_folder.read_record(dot_run)
+    assert cswm_rl.Run(run).record == cswm_rl.Run(dot_run).record
     (run / RECORD).write_text(json.dumps(content | {"format_version": 99}))
     with pytest.raises(InputError, match="format version 99"):
         cswm_rl.load(run)

@@ -7,8 +7,8 @@ import torch
 import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import InputError
-from cswm_rl.training.run_folder import WEIGHTS, read_record
-from cswm_rl.training.tensor_files import read_tensors, write_tensors
+from cswm_rl.runs.record import WEIGHTS, read_record
+from cswm_rl.runs.tensor_files import read_tensors, write_tensors
 
 
 def evaluate(run, **options):

@@ -17,9 +17,9 @@ from cswm_rl.data.feeds import choose_feed
 from cswm_rl.data.patch_index import PatchIndex
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.models.spec import ModelSpec
-from cswm_rl.objectives.hinge import hinge_terms
-from cswm_rl.patches import PatchGrid, SharedPatches, share_background
-from cswm_rl.training.run_folder import new_model
+from cswm_rl.models.world_model import new_model
+from cswm_rl.objectives.hinge import HingeOptions, hinge_terms
+from cswm_rl.runtime.patches import PatchGrid, SharedPatches, share_background
 
 ACTIONS, STEPS = ActionSpec("discrete", 3), 9
 CASES = {
@@ -85,7 +85,7 @@ def test_the_paper_model_matches_the_plain_one(
     inputs = [PatchIndex(data, grid).share(rows + offset) for offset in (0, 1)] if shared and grid else pixels
 
     state, following = map(model.encoder, inputs)
-    loss = sum(hinge_terms(state, model.advance(state, actions), following, shuffle).values())
+    loss = sum(hinge_terms(state, model.advance(state, actions), following, shuffle, HingeOptions()).values())
     expected = plain.loss(pixels[0].to(dtype) / 255, actions, pixels[1].to(dtype) / 255, shuffle)
     assert_same([loss], [expected], tolerance / 10)
     assert_same(layers.buffers(), list(plain.extractor.buffers()), tolerance / 100)

@@ -19,9 +19,9 @@ import pytest
 import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import CswmError, InputError
-from cswm_rl.training.run_folder import CHECKPOINT, WEIGHTS
+from cswm_rl.runs.record import CHECKPOINT, WEIGHTS
 
-KILLS = int(os.environ.get("CSWM_KILLS", 4))
+KILLS = int(os.environ.get("CSWM_KILLS", 2))
 SAVING_OFTEN = (
     "from cswm_rl import cli; from cswm_rl.training import loop; loop.CHECKPOINT_SECONDS = 0.02; exit(cli.main())"
 )

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from cswm_envs.spec import StackSpec
-from cswm_rl.sb3.lane import Lane
+from cswm_rl.sb3.readouts.lane import Lane
 
 SIDE = 40
 

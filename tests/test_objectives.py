@@ -9,11 +9,11 @@ from sklearn.metrics import mutual_info_score
 from cswm_envs.spec import ActionSpec
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.objectives.autoencoder import pixel_loss
-from cswm_rl.objectives.hinge import hinge_terms
+from cswm_rl.objectives.hinge import HingeOptions, hinge_terms
 from cswm_rl.objectives.look_contrast import shared_information
 from cswm_rl.objectives.nt_xent import nt_xent
 from cswm_rl.objectives.readouts import ACTION_GAIN, ActionReadout
-from cswm_rl.objectives.rollout import pick_loss
+from cswm_rl.objectives.rollout import RolloutOptions, pick_loss
 from cswm_rl.objectives.scn import scn_terms
 from cswm_rl.objectives.simclr import simclr_loss
 from cswm_rl.objectives.vae import prior_divergence
@@ -27,7 +27,7 @@ def squared_distance(first, second):
 def test_hinge_against_a_hand_calculation():
     slots, predicted, following = torch.randn(3, 5, 4, 2, generator=torch.Generator().manual_seed(0)) * 0.3
     shuffle = [2, 0, 1, 4, 3]
-    terms = hinge_terms(slots, predicted, following, torch.tensor(shuffle))
+    terms = hinge_terms(slots, predicted, following, torch.tensor(shuffle), HingeOptions())
     pulls = [squared_distance(predicted[i], following[i]) / 4 / 0.5 for i in range(5)]
     pushes = [max(0, 1 - squared_distance(slots[i], slots[j]) / 4 / 0.5) for i, j in enumerate(shuffle)]
     assert max(pushes) > 0
@@ -42,7 +42,9 @@ def test_pick_loss_against_a_hand_calculation():
         margins = [1 if j // 2 == i // 2 else math.exp(0.5) for j in range(4)]
         weights = [((squared_distance(predicted[i], states[j]) + 0.01) / margins[j]) ** -2.5 for j in range(4)]
         losses.append(-math.log(weights[i] / sum(w for j, w in enumerate(weights) if j == i or ids[j] != ids[i])))
-    loss = pick_loss(predicted.view(2, 2, 3), states.view(2, 2, 3), torch.tensor(ids).view(2, 2), torch.tensor(2.5))
+    loss = pick_loss(
+        predicted.view(2, 2, 3), states.view(2, 2, 3), torch.tensor(ids).view(2, 2), torch.tensor(2.5), RolloutOptions()
+    )
     assert loss.item() == pytest.approx(sum(losses) / 4, rel=1e-5)
 
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from cswm_envs.spec import ActionSpec
+from cswm_rl.exchange.paper_checkpoints import our_name
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.objectives.hinge import hinge_terms
-from cswm_rl.training.paper_checkpoints import our_name
+from cswm_rl.objectives.hinge import HingeOptions, hinge_terms
 
 CASES = {
     "medium_copy_action": ("medium", "copied", 6),
@@ -38,7 +38,9 @@ def test_slots_predictions_loss_and_gradients_match(outside_data, case):
 
     model.train()
     state, following = model.encode(reference["obs"]), model.encode(reference["next_obs"])
-    terms = hinge_terms(state, model.predict(state, reference["action"]), following, reference["negative_order"])
+    terms = hinge_terms(
+        state, model.predict(state, reference["action"]), following, reference["negative_order"], HingeOptions()
+    )
     loss = sum(terms.values())
     loss.backward()
     torch.testing.assert_close(loss, reference["train/loss"], rtol=1e-6, atol=0)

@@ -6,7 +6,7 @@ import torch
 import cswm_rl
 import rank_gradients
 from cswm_envs.errors import InputError
-from cswm_rl.training.launch import process_group
+from cswm_rl.runtime.launch import process_group
 
 
 @pytest.fixture

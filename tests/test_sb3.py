@@ -12,8 +12,8 @@ import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Trajectories
+from cswm_rl.runs.record import read_record
 from cswm_rl.sb3 import SlotExtractor, VecSlots, make_env, policy_kwargs
-from cswm_rl.training.run_folder import read_record
 from toy_envs import Scripted
 
 OFF_POLICY = {"buffer_size": 200, "learning_starts": 16, "batch_size": 8}

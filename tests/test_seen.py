@@ -16,9 +16,8 @@ from cswm_data.writer import write_buffer
 from cswm_envs.errors import InputError
 from cswm_envs.spec import StackSpec
 from cswm_rl.data.trajectories import Trajectories
-from cswm_rl.training.run_folder import read_record
-from cswm_rl.training.seen import Seen, steps_behind, total_steps
-from cswm_rl.training.sources import training_data
+from cswm_rl.runs.record import read_record
+from cswm_rl.runs.seen import Seen, total_steps
 
 FRAMES = np.random.default_rng(0).integers(256, size=(100, 16, 16), dtype=np.uint8)
 
@@ -59,8 +58,9 @@ def test_a_title_screen_that_all_episodes_share_is_no_overlap(tmp_path):
 
 
 def openings(run):
-    data, training, held_out = training_data(run)
-    return [[data.actions[row : row + 10].tobytes() for row in data.top_row[part]] for part in (training, held_out)]
+    run = cswm_rl.Run(run)
+    data, parts = run.data, (run.training, run.held_out)
+    return [[data.actions[row : row + 10].tobytes() for row in data.top_row[part]] for part in parts]
 
 
 @pytest.mark.parametrize("first", [{"episodes": 13}, {"episodes": 30, "max_episode_steps": 11}])
@@ -105,7 +105,7 @@ def test_real_steps_count_ancestors_warm_ups_and_the_agents_that_played_once_eac
     agent = cswm_rl.train_agent(cswm_rl.AgentConfig(second, tmp_path / "agent", steps=1, episodes=1, workers=1))
     assert (agent["steps_before"], agent["steps"]) == (300 + 10 * 9, 2048)
     played = collect_dots(steps=200, policy=agent["agent"])
-    assert total_steps(steps_behind(train_small((data, played), steps=1))) == 390 + 2048 + 200
+    assert total_steps(cswm_rl.Run(train_small((data, played), steps=1)).real_steps) == 390 + 2048 + 200
 
 
 @pytest.fixture

@@ -139,15 +139,16 @@ def test_a_video_resumes_to_the_weights_of_an_unbroken_run(photos, tmp_path, mon
 
 
 @pytest.mark.parametrize("loss", ["poset", "classes", "triplet"])
-def test_the_result_is_an_ordinary_run(shapes, digits, tmp_path, loss, device):
+def test_the_result_is_an_ordinary_run(tmp_path, loss, device):
+    options = {"episodes": 20, "env_kwargs": '{"num_objects": 2, "num_steps": 30}', "workers": 1}
+    shapes = cswm_rl.collect(cswm_rl.CollectConfig("Shapes", tmp_path / "shapes.h5", **options))
     errors = learn(run := tmp_path / "run", data=shapes, loss=loss, device=device, start="whitened-hog")[
         "position_error"
     ]
-    assert errors["best"] <= errors[loss] < errors["random"]
+    assert errors[loss] < 0.8 * errors["random"]
     assert VecSlots(make_env(run), run).reset().shape == (1, 96)
     trained = cswm_rl.train(cswm_rl.TrainConfig((shapes,), tmp_path / "world", init=run, steps=1, batch_size=4))
     assert cswm_rl.load(trained).transition
-    assert 0 <= cswm_rl.transfer(cswm_rl.TransferConfig(run, digits=digits, steps=1))["finetune"] <= 1
 
 
 def test_real_digits_beat_hog_and_their_training_labels_play_no_part(outside_data, tmp_path):

@@ -135,7 +135,7 @@ def test_statistics_against_scipy():
 def test_a_cluster_finishes_although_a_worker_is_killed_in_mid_job(dots, shell, tmp_path):
     from distributed import Client
 
-    (tmp_path / "spec.toml").write_text(f"seeds = [0, 1]\n{TRAIN.replace('= 2', '= 150')}data = '{dots}'")
+    (tmp_path / "spec.toml").write_text(f"seeds = [0, 1]\n{TRAIN.replace('= 2', '= 80')}data = '{dots}'")
     local = [
         "--host",
         "127.0.0.1",

@@ -13,38 +13,17 @@ import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import CswmError, InputError
 from cswm_rl.data.trajectories import Trajectories
-from cswm_rl.training import crowding, loop, muon, replay, trainer
-from cswm_rl.training.hardware import torch_threads
-from cswm_rl.training.muon import Muon
-from cswm_rl.training.run_folder import EVENTS, WEIGHTS, read_record
+from cswm_rl.optim import muon
+from cswm_rl.optim.muon import Muon
+from cswm_rl.runs.record import EVENTS, WEIGHTS, read_record
+from cswm_rl.runtime import crowding
+from cswm_rl.runtime.hardware import torch_threads
+from cswm_rl.training import loop, replay, trainer
 from cswm_rl.training.trainer import Trainer
 
 
 def weights(run):
     return (run / WEIGHTS).read_bytes()
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"objective": "hinge", "negatives": "episodic"},
-        {"memory": 3, "outcomes": 2, "negatives": "time-aligned", "action_mode": "factored", "num_objects": 2},
-        {"preset": "paper"},
-        {"preset": "paper", "encoder": "small", "action_mode": "factored", "num_objects": 2},
-        {"preset": "paper", "encoder": "large", "objective": "rollout", "window": 3, "num_objects": 1},
-        {"objective": "nt-xent", "batch_size": 64, "augment": ("crop", "colour", "blur", "shift", "warp")},
-        {"objective": "autoencoder", "encoder": "looks"},
-        {"objective": "vae"},
-        *({"encoder": "small", "slot_attention": place} for place in ("maps", "slots", "features")),
-    ],
-)
-def test_one_loop_serves_every_preset_and_objective(dots, train_small, options, device):
-    run = train_small(dots, steps=100, device=device, **options)
-    events = EventAccumulator(str(run / EVENTS)).Reload()
-    losses = [event.value for event in events.Scalars("loss/total")]
-    assert losses[-1] < 0.9 * losses[0]
-    assert {"held_out/hits_at_1_after_10", "collapse/effective_rank"} <= set(events.Tags()["scalars"])
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "paper"}, {"objective": "vince"}, {"looks": 2}])
@@ -189,17 +168,6 @@ def test_a_loaded_model_checks_its_input_and_leaves_the_random_state(dot_run):
     for wrong in (None, [0, 1], [0, 1, 2, 4], [0, -1, 0, 0], [0.5] * 4):
         with pytest.raises(InputError, match=r"[aA]ctions"):
             model.predict(slots, wrong)
-
-
-@pytest.mark.parametrize("objective", ["scn", "simclr", "vince"])
-def test_an_encoder_alone_learns_and_says_that_it_cannot_predict(dots, train_small, objective, device):
-    run = train_small(dots, steps=300 if objective == "vince" else 100, objective=objective, device=device)
-    losses = [event.value for event in EventAccumulator(str(run / EVENTS)).Reload().Scalars("loss/total")]
-    assert losses[-1] < 0.97 * max(losses)
-    scores, model = cswm_rl.evaluate(cswm_rl.EvalConfig(run)), cswm_rl.load(run)
-    assert scores["ranking"] == {} and "no transition" in scores["not_applicable"]["ranking"]
-    with pytest.raises(InputError, match="cannot predict"):
-        model.predict(torch.zeros(1, 3, 4))
 
 
 def test_videos_get_look_slots_that_ignore_place_and_that_predictions_keep(videos, tmp_path, device):

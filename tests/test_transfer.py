@@ -10,8 +10,8 @@ from cswm_envs.errors import InputError
 from cswm_envs.spec import ObservationSpec
 from cswm_rl.downstream import fine_tuning, run
 from cswm_rl.downstream.labelled import Labelled, as_observations, read_classes, read_digits
-from cswm_rl.training.run_folder import read_record
-from cswm_rl.training.seen import Seen
+from cswm_rl.runs.record import read_record
+from cswm_rl.runs.seen import Seen
 
 
 @pytest.fixture

@@ -92,6 +92,18 @@ class Dot(gym.Env):
         }[self.look]()
 
 
+class Leaps(Dot):
+    """With long moves and no clock, so that a few hundred updates show whether a model learns."""
+
+    def step(self, action):
+        self.place = self.place + 2 * MOVES[action]
+        return super().step(action)
+
+    def render(self):
+        super().render()[0, 0] = 30
+        return self.canvas
+
+
 class Scripted(gym.Env):
     """Shows ``show(time)``, and takes any action."""
 
@@ -124,4 +136,5 @@ class Careless(Scripted):
 
 
 gym.register("Dot-v0", Dot)
+gym.register("Leaps-v0", Leaps)
 gym.register("Careless-v0", Careless)
