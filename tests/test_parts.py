@@ -215,3 +215,20 @@ def test_a_readout_is_trained_by_a_users_own_agent(dot_run):
     before = weight.detach().clone()
     agent.learn(64)
     assert not torch.equal(weight, before)
+
+
+def test_an_encoder_may_view_and_change_its_input_and_is_told_why_it_cannot_be_exported(module, dots, train_small):
+    module.write_text(PLAIN.replace("pixels / 255", "pixels.div_(255).view(len(pixels), -1)"))
+    run = train_small(dots, encoder=f"{module.stem}:Plain", augment=("crop",))
+    pixels = torch.full((2, 9, 20, 20), 255.0).to(memory_format=torch.channels_last)
+    cswm_rl.load(run).encoder(pixels)
+    assert (pixels == 255).all()
+    with pytest.raises(InputError, match=r"x.shape\[0\]"):
+        cswm_rl.export(cswm_rl.ExportConfig(run, "torch", "encoder.pt2"))
+
+
+def test_a_users_encoder_is_exported(dots, train_small, tmp_path):
+    run = train_small(dots, encoder=SoftArgmax)
+    cswm_rl.export(cswm_rl.ExportConfig(run, "torch", tmp_path / "encoder.pt2"))
+    pixels = torch.from_numpy(make_env(run, 3, seed=0).reset())
+    torch.testing.assert_close(torch.export.load(tmp_path / "encoder.pt2").module()(pixels), cswm_rl.load(run)(pixels))

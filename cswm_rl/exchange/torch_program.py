@@ -7,6 +7,7 @@ import torch
 from cswm_data.exporters.config import ExportConfig
 from cswm_data.output import FileOutput
 from cswm_data.schema import to_json
+from cswm_envs.errors import InputError
 from cswm_rl.runs.record import run_files
 from cswm_rl.runs.run import Run
 
@@ -29,7 +30,13 @@ def write_encoder(config: ExportConfig) -> None:
     record, model = run.record, run.model
     with FileOutput(config.out, config.overwrite, run_files(config.path)).writing() as temporary:
         example = torch.zeros(2, *model.spec.observation_shape, dtype=torch.uint8)
-        program = torch.export.export(model.encoder, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+        try:
+            program = torch.export.export(model.encoder, (example,), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+        except RuntimeError as error:
+            raise InputError(
+                f"torch.export cannot trace the encoder {model.spec.encoder} for batches of any size. Use x.shape[0] "
+                f"for len(x), and no branch on a tensor's values. It says: {str(error).splitlines()[0]}"
+            ) from error
         _free_of_devices(program)
         view = to_json({"observation": record.observation, "stack": record.recipe.stacking})
         # PyTorch's own file writer aborts the process on a full disk.

@@ -31,14 +31,16 @@ def with_shape_of(earlier: RunRecord, recipe: Recipe) -> Recipe:
 def start_from(run: Run, model: WorldModel) -> None:
     """Takes the encoder, and the transition too if the two models are of one kind."""
     earlier = run.model
+    if earlier.spec.observation_shape != model.spec.observation_shape:
+        raise InputError(
+            f"The encoder of {run} takes {earlier.spec.observation_shape} observations, and does not fit this model, "
+            f"which takes {model.spec.observation_shape}. Use frames of its size, and its stack."
+        )
     try:
-        if earlier.spec.observation_shape != model.spec.observation_shape:
-            raise RuntimeError
         model.encoder.load_state_dict(earlier.encoder.state_dict())
     except RuntimeError as error:
         raise InputError(
-            f"The encoder of {run} takes {earlier.spec.observation_shape} observations, and does not fit this model, "
-            f"which takes {model.spec.observation_shape}. Use frames of its size, and leave out the encoder's options."
+            f"The encoder of {run}, {earlier.spec.encoder}, does not fit this model. Leave out what shapes it."
         ) from error
     if all(getattr(earlier.spec, name) == getattr(model.spec, name) for name in ("actions", *TRANSITION_FIELDS[:-1])):
         try:

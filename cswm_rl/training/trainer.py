@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cswm_envs.errors import InputError
 from cswm_rl.data.batches import Batch, WindowSampler
 from cswm_rl.data.feeds import ResidentFeed
 from cswm_rl.data.trajectories import Index, Trajectories
@@ -98,6 +99,8 @@ class Trainer:
             named = losses if isinstance(losses, dict) else {"loss": losses}
             terms = {name: term.float().reshape(()) for name, term in named.items()}
         total = torch.stack(list(terms.values())).sum()
+        if not total.requires_grad:
+            raise InputError(f"The loss of {self._recipe.objective} depends on no weight, so nothing can be trained.")
         total.backward()
         ranks.average_gradients(self.network.parameters())
         self._optimiser.clip()

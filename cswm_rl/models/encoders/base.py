@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from cswm_rl.runtime.patches import Observations, PatchGrid
@@ -40,7 +41,10 @@ def extras_of(encoder: nn.Module) -> SlotEncoder:
 
 
 def _float_pixels(encoder: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(each.float() if isinstance(each, Tensor) else each for each in inputs)
+    return tuple(
+        each.to(torch.float32, copy=True, memory_format=torch.contiguous_format) if isinstance(each, Tensor) else each
+        for each in inputs
+    )
 
 
 def _float_slots(encoder: nn.Module, inputs: Any, slots: Any) -> Any:
@@ -48,6 +52,8 @@ def _float_slots(encoder: nn.Module, inputs: Any, slots: Any) -> Any:
 
 
 def give_floats(encoder: nn.Module) -> None:
-    """Training has bytes and bfloat16, and SB3 floats. A user's encoder always meets and returns float32."""
+    """Callers have bytes, floats and bfloat16 in any layout. A user's encoder always meets a contiguous float32 copy,
+    which it may view or change, and its slots become float32.
+    """
     encoder.register_forward_pre_hook(_float_pixels)
     encoder.register_forward_hook(_float_slots)
