@@ -7,8 +7,28 @@ from importlib import import_module
 import loky
 import torch
 
-SUITES = ("training", "collection", "reading", "interfaces", "scaling", "agent_speed", "augmentation", "crowding")
-OTHER_SUITES = ("cuda", "scores", "ablation", "variants", "paper_model", "agents", "downstream", "similarity")
+SUITES = (
+    "training",
+    "collection",
+    "reading",
+    "interfaces",
+    "presets",
+    "scaling",
+    "agent_speed",
+    "augmentation",
+    "crowding",
+)
+OTHER_SUITES = (
+    "cuda",
+    "scores",
+    "objects",
+    "ablation",
+    "variants",
+    "paper_model",
+    "agents",
+    "downstream",
+    "similarity",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"default: {' '.join(SUITES)}; also {', '.join(OTHER_SUITES)}")

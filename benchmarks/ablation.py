@@ -1,4 +1,4 @@
-"""The default model with each ingredient removed in turn, in short runs on the buffers that it was tuned on."""
+"""The keypoint model with each ingredient removed in turn, in short runs on the buffers that it was tuned on."""
 
 from operator import itemgetter
 from typing import Any
@@ -23,7 +23,7 @@ REMOVALS: dict[str, dict[str, Any]] = {
 def main() -> None:
     groups = {}
     for name, options in REMOVALS.items():
-        train = {"steps": STEPS} | options
+        train = {"preset": "keypoint", "steps": STEPS} | options
         groups[name] = [Trial("SpaceInvaders", TUNING_SEED, train=train)]
         if name != "action read-out":  # Moving MNIST has no actions.
             groups[name].append(Trial("MovingMNIST", TUNING_SEED, train=train | {"looks": 0}, pools=(4000,)))

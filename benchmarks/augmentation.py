@@ -25,7 +25,7 @@ def _timed(function: Any, times: list[float]) -> Any:
 
 def main() -> None:
     header("Preset and data", "Step", "Augmenting", "Step with no augmentation")
-    for preset, env in (("thesis", "MovingMNIST"), ("paper", "Pong"), ("default", "Pong")):
+    for preset, env in (("thesis", "MovingMNIST"), ("paper", "Pong"), ("keypoint", "Pong")):
         path, augmenting, stepping = buffers.collected(env), list[float](), list[float]()
         with (
             mock.patch("cswm_rl.data.batches.augment", _timed(augment, augmenting)),

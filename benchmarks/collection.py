@@ -19,7 +19,7 @@ STEPS = 50_000
 
 def bare_step(name: str, screens: bool = True, steps: int = 10_000) -> float:
     """Seconds for a random step on one core, resets included, with or without reading the RGB screen."""
-    settings, spec = resolve(name)
+    settings, spec = resolve(name)[:2]
     ale = AtariGame(settings.id).ale
     choices = ale.getMinimalActionSet()
     actions = [choices[index] for index in np.random.default_rng(0).integers(len(choices), size=steps)]

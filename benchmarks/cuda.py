@@ -19,13 +19,14 @@ def main() -> None:
         "paper, Pong": (pong, {}),
         "thesis, Moving MNIST": (videos, {"preset": "thesis"}),
         "default, Pong": (pong, {"preset": "default"}),
-        "default, Moving MNIST": (videos, {"preset": "default"}),
+        "keypoint, Pong": (pong, {"preset": "keypoint"}),
+        "keypoint, Moving MNIST": (videos, {"preset": "keypoint"}),
     }
     header("Preset and data", "Step", "Without the graph", "Plain", "Tuned", "Against plain", "Against tuned")
     for name, (path, options) in cases.items():
         ours, spec, batch_size = our_step(path, options)
         with mock.patch("cswm_rl.training.trainer.Replayed", lambda differentiate, device: differentiate):
             eager = our_step(path, options)[0]
-        baselines = [baseline_step(spec, batch_size, tuned) for tuned in (False, True) if spec.encoder != "keypoint"]
+        baselines = [baseline_step(spec, batch_size, tuned) for tuned in (False, True) if spec.transition == "paper"]
         cells = [*map(duration, baselines), *(ratio(seconds, ours) for seconds in baselines)]
         row(name, duration(ours), duration(eager), *(cells or [""] * 4))

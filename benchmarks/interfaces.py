@@ -10,10 +10,7 @@ from benchmarks import buffers
 from benchmarks.collection import bare_step
 from benchmarks.measure import alone, command_cost, duration, header, ratio, row, seconds_per_call
 from benchmarks.plain import PlainModel
-from cswm_data.buffer import Buffer
-from cswm_envs.spec import StackSpec
 from cswm_rl.cli import VERBS
-from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.metrics.ranking import pool_ranks
 from cswm_rl.sb3 import make_env
 
@@ -28,14 +25,14 @@ def rank_one_pool(numbers: int, plainly: bool) -> float:
 
 
 def _model_calls() -> None:
-    paper, default = (cswm_rl.load(buffers.barely_trained(preset)) for preset in ("paper", "default"))
+    paper, keypoint = (cswm_rl.load(buffers.barely_trained(preset)) for preset in ("paper", "keypoint"))
     plain = PlainModel(paper.spec).eval().requires_grad_(False)
-    data = Trajectories([Buffer(buffers.collected("Pong"))], StackSpec(3))
-    header("Call", "Plain paper model", "Paper preset", "Ratio", "Default preset", "Ratio")
+    data = cswm_rl.Run(buffers.FOLDER / "keypoint").data
+    header("Call", "Plain paper model", "Paper preset", "Ratio", "Keypoint preset", "Ratio")
     for size in (1, 16, 1024):
         pixels = torch.from_numpy(data.observations(np.random.default_rng(0).integers(50_000, size=size)))
-        pairs = pixels[:, :6].contiguous()  # The paper stacks two frames, and the default three.
-        actions, images, models = torch.zeros(size, dtype=torch.long), pairs / 255, ((paper, pairs), (default, pixels))
+        pairs = pixels[:, :6].contiguous()  # The paper stacks two frames, and the other three.
+        actions, images, models = torch.zeros(size, dtype=torch.long), pairs / 255, ((paper, pairs), (keypoint, pixels))
         calls = {
             "encode": [partial(plain.encode, images), *(partial(model.encode, seen) for model, seen in models)],
             "predict": [
@@ -53,7 +50,7 @@ def main() -> None:
     _model_calls()
     print()
     header("What", "Ours", "Baseline", "Its time", "Ratio")
-    env, rng = make_env(buffers.FOLDER / "default", n_envs=8, seed=0), np.random.default_rng(0)
+    env, rng = make_env(buffers.barely_trained("default"), n_envs=8, seed=0), np.random.default_rng(0)
     env.reset()
     ours, bare = seconds_per_call(lambda: env.step(rng.integers(6, size=8))), 8 * bare_step("Pong")
     row("a step of `make_env`, 8 envs", duration(ours), "bare emulator", duration(bare), ratio(bare, ours))

@@ -37,7 +37,7 @@ def main() -> None:
     if not peer_python:
         print("Skipped: set PEER_PYTHON to the Python of a venv that has stable-worldmodel and hdf5plugin.")
         return
-    path = buffers.collected("Pong")
+    path = buffers.collected("Pong", size=(50, 50))
     with tempfile.TemporaryDirectory() as folder:
         command = [peer_python, Path(__file__).with_name("peer_reading.py"), path, folder, FRAMES, BATCH]
         output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout

@@ -22,7 +22,7 @@ def _costs(steps: int, folder: Path) -> dict[str, Cost]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         usual, large = (_costs(steps, Path(folder)) for steps in (50_000, 500_000))
-        header("Command, on Pong", "50,000 steps", "500,000 steps (3.8 GB of frames)", "Time grows")
+        header("Command, on Pong", "50,000 steps", "500,000 steps", "Time grows")
         for name, small in usual.items():
             cells = (f"{duration(cost.seconds)}, {cost.peak_mb:.0f} MB" for cost in (small, large[name]))
             row(name, *cells, ratio(large[name].seconds, small.seconds))

@@ -1,14 +1,19 @@
-"""What ``cswm-train`` with no flags scores, on buffers of seeds that no tuning has seen."""
+"""What ``cswm-train`` scores with no flags and with ``--preset keypoint``, on seeds that no tuning has seen."""
 
+from dataclasses import replace
 from operator import itemgetter
 
 from benchmarks.measure import header, row
 from benchmarks.trials import Scores, Trial, hits, r2, run_all, spread
 
-SEEDS = (1, 2, 3)
+SEEDS, OBJECT_SEEDS = (1, 2, 3), (2, 3, 4)  # The model of objects was tuned on seed 1.
 PAPER = {"protocol": "paper"}
 PONG, INVADERS = "Pong, whole games", "Space Invaders, whole games"
-GROUPS = {
+DEFAULTS = {
+    name: [Trial(env, seed) for seed in OBJECT_SEEDS]
+    for name, env in ((PONG, "Pong"), (INVADERS, "SpaceInvaders"), ("Shapes", "Shapes"))
+}
+DATA = {
     INVADERS: [Trial("SpaceInvaders", seed) for seed in SEEDS],
     "Moving MNIST": [Trial("MovingMNIST", seed, pools=(4000,)) for seed in SEEDS],
     PONG: [Trial("Pong", seed) for seed in SEEDS],
@@ -18,10 +23,7 @@ GROUPS = {
     "Shapes": [Trial("Shapes", seed, pools=(10_000,)) for seed in SEEDS],
     "Three-body": [Trial("ThreeBody", seed, pools=(1000,)) for seed in SEEDS],
 }
-WITHOUT_ACTIONS = {
-    name: [Trial(trial.env, trial.seed, train={"ignore_actions": True}) for trial in GROUPS[name][:1]]
-    for name in (PONG, INVADERS)
-}
+GROUPS = {name: [replace(trial, train={"preset": "keypoint"}) for trial in trials] for name, trials in DATA.items()}
 
 
 def _ranking(results: dict[str, list[Scores]]) -> None:
@@ -55,14 +57,16 @@ def _probes(results: dict[str, list[Scores]]) -> None:
             row(name, r2(runs), r2(runs, table="untrained_probes"), *shares, ", ".join(each))
 
 
-def main() -> None:
-    results = run_all(GROUPS)
+def _tables(groups: dict[str, list[Trial]]) -> None:
+    results = run_all(groups)
     _ranking(results)
     print()
     _probes(results)
     print()
     header("From one start, 10 steps", "With actions", "`--ignore-actions`", "Chance")
-    for name, blind in run_all(WITHOUT_ACTIONS).items():
+    firsts = {name: groups[name][0] for name in (PONG, INVADERS)}
+    ignoring = {name: [replace(each, train=each.train | {"ignore_actions": True})] for name, each in firsts.items()}
+    for name, blind in run_all(ignoring).items():
         runs = results[name]
         row(
             name,
@@ -70,3 +74,9 @@ def main() -> None:
             hits(blind, 10, table="same_start"),
             hits(runs, 10, "chance", "same_start"),
         )
+
+
+def main() -> None:
+    for title, groups in (("No flags", DEFAULTS), ("--preset keypoint", GROUPS)):
+        print(f"\n{title}\n")
+        _tables(groups)

@@ -17,7 +17,7 @@ from cswm_rl.runtime.allocator import warm_allocator
 from cswm_rl.runtime.hardware import has_fast_bfloat16, pick_device
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.new_run import plan_run
-from cswm_rl.training.presets import preset_recipe, with_options
+from cswm_rl.training.presets import fitting_preset, with_options
 from cswm_rl.training.trainer import Trainer
 
 GAMES = ("Pong", "SpaceInvaders", "Breakout", "Seaquest", "MsPacman", "Riverraid")
@@ -29,9 +29,10 @@ WITHOUT_BFLOAT16 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2",
 
 def our_step(path: Path, options: dict[str, Any]) -> tuple[float, ModelSpec, int]:
     config = TrainConfig(**({"preset": "paper"} | options))
-    recipe = with_options(preset_recipe(config, [Buffer(path)]), config)
-    data = Trajectories([Buffer(path)], recipe.stacking)
-    record = plan_run(config, recipe, data, buffers.FOLDER)
+    preset, recipe, observation = fitting_preset(config, [Buffer(path)])
+    recipe = with_options(recipe, config)
+    data = Trajectories([Buffer(path)], recipe.stacking, observation=observation)
+    record = plan_run(config, preset, recipe, data, buffers.FOLDER)
     trainer = Trainer(record, data, np.arange(len(data.steps)), pick_device("auto"))
     with warm_allocator():
         seconds = seconds_per_call(lambda: trainer.update()["total"].item(), warm_up=WARM_UP)
@@ -81,10 +82,15 @@ def main() -> None:
         plain, tuned = baselines[key]
         row(name, duration(ours), duration(plain), duration(tuned), ratio(plain, ours), ratio(tuned, ours))
 
-    ours, _, transitions = alone(our_step, buffers.collected("Pong"), {"preset": "default"})
+    ours, _, transitions = alone(our_step, buffers.collected("Pong"), {"preset": "keypoint"})
     plain, tuned = (seconds * transitions / 1024 for seconds in baselines["medium", 1024])
     row(
-        "default preset, Pong", duration(ours), duration(plain), duration(tuned), ratio(plain, ours), ratio(tuned, ours)
+        "keypoint preset, Pong",
+        duration(ours),
+        duration(plain),
+        duration(tuned),
+        ratio(plain, ours),
+        ratio(tuned, ours),
     )
 
     pong = buffers.collected("Pong", protocol="paper")

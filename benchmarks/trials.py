@@ -35,11 +35,15 @@ class Trial:
         return buffers.collected(self.env, seed=self.seed, **self.collect)
 
 
+def fitted(trial: Trial) -> Path:
+    options: dict[str, Any] = {"seed": trial.seed, "resume": trial.folder.exists()} | trial.train
+    return cswm_rl.train(cswm_rl.TrainConfig((trial.buffer(),), trial.folder, **options))
+
+
 def _run(trial: Trial) -> Scores:
     result = trial.folder / "scores.json"
     if not result.exists():
-        options: dict[str, Any] = {"seed": trial.seed, "resume": trial.folder.exists()} | trial.train
-        run = cswm_rl.train(cswm_rl.TrainConfig((trial.buffer(),), trial.folder, **options))
+        run = fitted(trial)
         scores = cswm_rl.evaluate(cswm_rl.EvalConfig(run))
         for pool in trial.pools:
             pooled = cswm_rl.evaluate(cswm_rl.EvalConfig(run, pool=pool, same_starts=0, probe_steps=0))

@@ -1,4 +1,4 @@
-"""Options of the default model, and harder worlds, in short runs of one seed."""
+"""Options of the keypoint model, and harder worlds, in short runs of one seed."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from benchmarks.trials import Trial, hits, r2, run_all
 
 
 def _short(env: str, collect: dict[str, Any] | None = None, **train: Any) -> list[Trial]:
-    return [Trial(env, TUNING_SEED, collect or {}, {"steps": STEPS} | train)]
+    return [Trial(env, TUNING_SEED, collect or {}, {"preset": "keypoint", "steps": STEPS} | train)]
 
 
 def _shapes(**env_kwargs: int) -> list[Trial]:

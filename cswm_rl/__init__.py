@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from cswm_rl.similarity.learn import learn_similarity
     from cswm_rl.studies.config import StudyConfig
     from cswm_rl.studies.run import study
+    from cswm_rl.tracking.config import ObjectsConfig
+    from cswm_rl.tracking.run import track_objects
     from cswm_rl.training.config import TrainConfig
     from cswm_rl.training.train import train
 
@@ -46,6 +48,7 @@ __all__ = [
     "ImagineConfig",
     "ImportConfig",
     "InspectConfig",
+    "ObjectsConfig",
     "PlanConfig",
     "RecordBuffer",
     "ReportConfig",
@@ -68,6 +71,7 @@ __all__ = [
     "report",
     "run_demo",
     "study",
+    "track_objects",
     "train",
     "train_agent",
     "transfer",
@@ -86,6 +90,7 @@ _MODULES = {
     "ImagineConfig": "cswm_rl.agents.config",
     "ImportConfig": "cswm_data.importers.config",
     "InspectConfig": "cswm_rl.evaluation.config",
+    "ObjectsConfig": "cswm_rl.tracking.config",
     "PlanConfig": "cswm_rl.planning.config",
     "RecordBuffer": "cswm_data.collection.recording",
     "ReportConfig": "cswm_rl.reports.config",
@@ -108,6 +113,7 @@ _MODULES = {
     "report": "cswm_rl.reports.run",
     "run_demo": "cswm_rl.demo.run",
     "study": "cswm_rl.studies.run",
+    "track_objects": "cswm_rl.tracking.run",
     "train": "cswm_rl.training.train",
     "train_agent": "cswm_rl.agents.train",
     "transfer": "cswm_rl.downstream.run",

@@ -15,7 +15,7 @@ agent = DQN(
     "CnnPolicy",
     make_env(options.run, n_envs=4, seed=0),
     policy_kwargs=policy_kwargs(options.run, frozen=False),
-    buffer_size=50_000,  # DQN's default of a million would take 45 GB.
+    buffer_size=15_000,  # These take 2.2 GB in Pong. DQN's default is a million.
     learning_starts=1000,
     seed=0,
     verbose=1,

@@ -30,5 +30,5 @@ for _ in range(10):
     observations, *_ = env.step(actions)
 
 real = model.encode(observations)
-print(f"After 10 steps the slots moved by {(real - start).abs().mean():.2f}.")
-print(f"The prediction is off by {(real - imagined).abs().mean():.2f}.")
+print(f"After 10 steps the state has moved by {model.distance(real, start).mean():.2f}.")
+print(f"The prediction is off by {model.distance(real, imagined).mean():.2f}.")

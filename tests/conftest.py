@@ -131,6 +131,18 @@ def shapes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def arcade(tmp_path_factory):
+    out = tmp_path_factory.mktemp("arcade") / "arcade.h5"
+    return cswm_rl.collect(cswm_rl.CollectConfig("toy_envs:Arcade-v0", out, episodes=50, workers=1))
+
+
+@pytest.fixture(scope="session")
+def arcade_run(arcade, tmp_path_factory):
+    options = {"steps": 120, "batch_size": 16, "window": 5, "device": "cpu"}
+    return cswm_rl.Run(cswm_rl.train(cswm_rl.TrainConfig((arcade,), tmp_path_factory.mktemp("objects"), **options)))
+
+
+@pytest.fixture(scope="session")
 def videos(digits, tmp_path_factory):
     out = tmp_path_factory.mktemp("videos") / "videos.h5"
     return cswm_rl.collect(cswm_rl.CollectConfig("MovingMNIST", out, episodes=20, digits=digits, workers=1))

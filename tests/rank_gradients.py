@@ -12,7 +12,7 @@ from cswm_rl import TrainConfig
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.runtime.launch import follows, process_group
 from cswm_rl.training.new_run import plan_run
-from cswm_rl.training.presets import preset_recipe, with_options
+from cswm_rl.training.presets import fitting_preset, with_options
 from cswm_rl.training.trainer import Trainer
 
 CASES = [
@@ -27,9 +27,10 @@ def gradients(path, device):
     found = []
     for options in CASES:
         config = TrainConfig(batch_size=7, hidden_dim=32, num_objects=3, precision="float32", steps=9, **options)
-        recipe = with_options(preset_recipe(config, [Buffer(path)]), config)
-        data = Trajectories([Buffer(path)], recipe.stacking)
-        trainer = Trainer(plan_run(config, recipe, data, path.parent), data, np.arange(20), device)
+        preset, recipe, observation = fitting_preset(config, [Buffer(path)])
+        recipe = with_options(recipe, config)
+        data = Trajectories([Buffer(path)], recipe.stacking, observation=observation)
+        trainer = Trainer(plan_run(config, preset, recipe, data, path.parent), data, np.arange(20), device)
         generator = torch.Generator().manual_seed(0)
         for weight in trainer.network.parameters():  # Layers that start at zero would hide their inputs' gradients.
             weight.data += 0.05 * torch.randn(weight.shape, generator=generator)

@@ -214,7 +214,7 @@ def test_an_agent_earns_nothing_by_driving_the_model_off_the_data(dot_run):
     _, rewards, dones, infos = envs.step(np.zeros(8, int))
     assert dones.all() and rewards == pytest.approx(envs.simulator.heads.lowest) and not infos[0]["TimeLimit.truncated"]
     assert np.abs(infos[0]["terminal_observation"]).max() < 20
-    assert envs.simulator.heads(1000 * torch.randn(50, 3, 4), torch.zeros(50, 4))[0].abs().max() <= 1
+    assert envs.simulator.heads(1000 * torch.randn(50, 12), torch.zeros(50, 4))[0].abs().max() <= 1
 
 
 def test_an_agent_trained_only_in_imagination_does_well_for_real(dot_run, tmp_path):

@@ -1,6 +1,7 @@
 import shutil
 
 import h5py
+import numpy as np
 import pytest
 
 import cswm_rl
@@ -60,3 +61,16 @@ def test_newer_and_foreign_files_are_named(copy):
     h5py.File(copy, "w").close()
     with pytest.raises(InputError, match="not a cswm-rl buffer"):
         Buffer(copy)
+
+
+def test_large_frames_come_back_whole_through_plain_h5py_and_a_flipped_bit_is_noticed(pong, tmp_path):
+    buffer, blocks = Buffer(pong), []
+    buffer.scan_frames(blocks.append)
+    with h5py.File(pong) as file:
+        assert file["frames"].chunks[1] == 1 and np.array_equal(np.concatenate(blocks), file["frames"])
+        chunk = file["frames"].id.get_chunk_info(7)
+    content = bytearray(pong.read_bytes())
+    content[chunk.byte_offset + chunk.size // 2] ^= 4
+    (tmp_path / "flipped.h5").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        Buffer(tmp_path / "flipped.h5").scan_frames()

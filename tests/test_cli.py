@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_readmes_commands_and_python_work_as_typed(shell, tmp_path):
     readme = (ROOT / "README.md").read_text()
-    shorter = {"cswm-collect": ["--steps", 2500], "cswm-train": ["--steps", 20], "cswm": []}
+    shorter = {"cswm-collect": ["--steps", 2500], "cswm-train": ["--steps", 5], "cswm": []}
     commands = re.findall(r"^(cswm(?:-collect|-train| eval) ?[^#\n]*)", readme, re.MULTILINE)
     assert len(commands) == 3
     results = [shell(*command.split(), *shorter[command.split()[0]]) for command in commands]
@@ -23,9 +23,13 @@ def test_the_readmes_commands_and_python_work_as_typed(shell, tmp_path):
     assert results[0].stdout == results[1].stdout == ""
     assert re.search(r"H@1( +\d+\.\d%){3}\n +chance", results[2].stdout)
     (script,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    script = script.replace("100_000", "1").replace("n_envs=8", "n_envs=1")
+    script = (
+        script.replace("100_000", "1")
+        .replace("n_envs=8", "n_envs=1")
+        .replace('Policy", env,', 'Policy", env, n_steps=64,')
+    )
     (tmp_path / "snippet.py").write_text(script + "print(*later.shape, (later != slots).any().item())")
-    assert shell("python", "snippet.py").stdout.split() == ["1", "12", "8", "True"]
+    assert shell("python", "snippet.py").stdout.split() == ["1", "64", "28", "True"]
 
 
 @pytest.mark.parametrize("env", ["SpaceInvaders", "MovingMNIST"])

@@ -59,7 +59,7 @@ def test_steps_is_exact_and_the_cut_episode_is_marked(collect_dots):
 
 def test_plain_h5py_reads_a_buffer(pong):
     with h5py.File(pong) as file:
-        assert file["frames"].shape == (906, 3, 50, 50)
+        assert file["frames"].shape == (906, 3, 155, 160)
         assert file["state/ram"].shape == (906, 128)
         assert (file["frames"].compression, file["frames"].fletcher32) == ("gzip", True)
         assert file["step_offsets"][:].tolist() == list(range(0, 901, 150))

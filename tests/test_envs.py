@@ -32,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*different from the unwrapped v
     ],
 )
 def test_names_resolve(name, game, frame_skip, sticky):
-    settings, spec = resolve(name)
+    settings, spec = resolve(name)[:2]
     assert (settings.id, spec.frame_skip, spec.sticky) == (game, frame_skip, sticky)
 
 

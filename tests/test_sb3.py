@@ -11,7 +11,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 import cswm_rl
 from cswm_data.buffer import Buffer
 from cswm_envs.errors import InputError
-from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.runs.record import read_record
 from cswm_rl.sb3 import SlotExtractor, VecSlots, make_env, policy_kwargs
 from toy_envs import Scripted
@@ -63,14 +62,16 @@ def test_features_are_the_flattened_slots(pong, train_small, normalize_images, p
     torch.testing.assert_close(features, cswm_rl.load(run).encode(observations).flatten(1))
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_the_env_gives_the_bytes_that_training_saw(tmp_path, train_small, preset):
+@pytest.mark.parametrize(
+    "options", [{"encoder": "objects", "embedding_dim": 24}, {"preset": "keypoint"}, {"preset": "paper"}]
+)
+def test_the_env_gives_the_bytes_that_training_saw(tmp_path, train_small, options):
     config = cswm_rl.CollectConfig("Pong", tmp_path / "p.h5", episodes=3, max_episode_steps=60, noops=0, workers=1)
     buffer = Buffer(cswm_rl.collect(config))
-    run = train_small(buffer.path, preset=preset)
+    run = train_small(buffer.path, **options)
     env = make_env(run)
     shown = [env.reset()[0]] + [env.step([action])[0][0] for action in buffer[0].actions[:-1]]
-    data = Trajectories([buffer], read_record(run).recipe.stacking)
+    data = read_record(run).read([buffer])
     np.testing.assert_array_equal(shown, data.observations(np.arange(60)))
 
 

@@ -104,6 +104,65 @@ class Leaps(Dot):
         return self.canvas
 
 
+class Arcade(gym.Env):
+    """A ship of two colours that the actions steer, and drops that fall past a wall, which wears away.
+
+    ``info["boxes"]`` has the ship's box and then the drops'.
+    """
+
+    observation_space = spaces.Box(0, 255, (72, 80, 3), np.uint8)
+    action_space = spaces.Discrete(3)
+    LANES = (10, 40, 66)
+
+    def __init__(self, steered=True):
+        self.steered = steered
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.ship, self.time = int(self.np_random.integers(5, 65)), 0
+        self.drops = self.np_random.integers(10, 50, len(self.LANES))
+        return self.observe()
+
+    def step(self, action):
+        action = action if self.steered else self.np_random.integers(3)
+        self.ship, self.time = int(np.clip(self.ship + 4 * (action - 1), 1, 70)), self.time + 1
+        self.drops = np.where(self.drops > 50, 10, self.drops + 2)
+        image, info = self.observe()
+        return image, float(self.ship > 40), False, self.time == 40, info
+
+    def observe(self):
+        image = np.full((72, 80, 3), (20, 20, 90), np.uint8)
+        image[2:6, : 80 - self.time] = (150, 80, 0)
+        image[62:65, self.ship + 3 : self.ship + 6], image[66:69, self.ship : self.ship + 9] = (
+            (250, 250, 250),
+            (0, 200, 0),
+        )
+        for x, y in zip(self.LANES, self.drops, strict=True):
+            image[y : y + 4, x : x + 3] = (250, 40, 40)
+        drops = [(x, y, 3, 4) for x, y in zip(self.LANES, self.drops, strict=True)]
+        return image, {"boxes": np.array([(self.ship, 62, 9, 7), *drops], np.float32)}
+
+
+class Corridor(gym.Env):
+    """Flat-shaded walls, seen from within as the view turns."""
+
+    observation_space = spaces.Box(0, 255, (48, 48, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.angle = self.np_random.uniform(0, 6)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.angle += 0.4 * action - 0.2
+        rays = self.angle + np.linspace(-0.6, 0.6, 48)
+        heights = 20 * np.maximum(np.abs(np.sin(rays)), np.abs(np.cos(rays)))
+        walls = (rays / (np.pi / 2) + 0.5).astype(int) % 4
+        shades = np.where(np.abs(np.arange(48) - 24)[:, None] < heights, 100 + 40 * walls, 30)
+        return shades.astype(np.uint8)[..., None].repeat(3, axis=2), 0.0, False, False, {}
+
+
 class Scripted(gym.Env):
     """Shows ``show(time)``, and takes any action."""
 
@@ -136,5 +195,7 @@ class Careless(Scripted):
 
 
 gym.register("Dot-v0", Dot)
+gym.register("Arcade-v0", Arcade)
+gym.register("Corridor-v0", Corridor, max_episode_steps=30)
 gym.register("Leaps-v0", Leaps)
 gym.register("Careless-v0", Careless)

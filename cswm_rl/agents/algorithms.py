@@ -1,5 +1,6 @@
 """SB3's algorithms, with the settings that ``cswm agent`` gives them."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 from stable_baselines3 import A2C, DQN, PPO, SAC
@@ -14,7 +15,7 @@ from cswm_rl.agents.config import Algorithm
 from cswm_rl.runs.run import Run
 from cswm_rl.sb3.optimiser import MuonAndAdam
 
-PIXEL_REPLAY = 50_000  # Transitions. At 9x50x50 these take 2.3 GB.
+PIXEL_REPLAY, REPLAY_BYTES = 50_000, 2_300_000_000  # At most, in transitions and in memory.
 
 
 class Setup(NamedTuple):
@@ -123,8 +124,9 @@ def choose_setup(name: Algorithm, run: Run, on_pixels: bool, nature: bool) -> Se
         return setup
     if nature and name == "ppo":
         return NATURE_PPO
+    replay = min(PIXEL_REPLAY, REPLAY_BYTES // (2 * prod(run.view.shape)))
     return setup._replace(
         learning_rate=setup.learning_rate * TRAINED_ENCODER_RATE,
-        options=setup.options | ({"buffer_size": PIXEL_REPLAY} if "buffer_size" in setup.options else {}),
+        options=setup.options | ({"buffer_size": replay} if "buffer_size" in setup.options else {}),
         policy={} if nature else setup.policy,
     )

@@ -62,9 +62,12 @@ class Arm:
         with run.make_env() as probe:
             self._action_space = probe.action_space
         require_bounds(self._action_space)
-        self._readout, self._readout_options = "flat" if readout in (None, "lane") else str(readout), readout_options
         self.on_pixels = features not in ("frozen", "untrained")
         spec, env = self._record.model_spec, self._record.env
+        self._readout = spec.usual_readout if readout in (None, "lane") else str(readout)
+        self._readout_options = readout_options
+        if readout == "lane" and spec.has_objects:
+            raise InputError(f"The lane is for keypoints, and {run} finds the player itself. Leave --readout out.")
         height, width = spec.observation_shape[1:]
         if features == "nature" and (min(height, width) < NATURE_LEAST_SIDE or readout not in (None, "flat")):
             raise InputError(
@@ -76,15 +79,17 @@ class Arm:
             return
         untrained = features in ("untrained", "scratch")
         # A fair baseline has the background and normalisation of real frames.
-        self._model = (
-            untrained_model(spec, seed, _random_play(run, seed)[0].flatten(0, 1)) if untrained else run.load_model()
-        )
-        lane_by_default = bool(features != "nature" and env and env.id in GAMES_WITH_A_LANE)
+        self._model = run.load_model()
+        if untrained:
+            self._model = untrained_model(self._model, seed, lambda: _random_play(run, seed)[0].flatten(0, 1))
+        lane_by_default = bool(features != "nature" and not spec.has_objects and env and env.id in GAMES_WITH_A_LANE)
         with_lane = readout == "lane" if readout else lane_by_default
         self._lane = self._found_lane(seed, required=bool(readout)) if with_lane else None
-        self.steps_before: StepCounts = run.real_steps if features in ("frozen", "finetune") else {}
+        self.steps_before: StepCounts = (
+            run.real_steps if features in ("frozen", "finetune") or (untrained and spec.has_objects) else {}
+        )
         """The real steps that went into the features."""
-        if played := (untrained + with_lane) * CALIBRATION_ENVS * CALIBRATION_STEPS:
+        if played := ((untrained and not spec.has_objects) + with_lane) * CALIBRATION_ENVS * CALIBRATION_STEPS:
             self.steps_before = self.steps_before | {f"random play {seed}": played}
 
     def _inherit(self, earlier: EarlierAgent) -> None:

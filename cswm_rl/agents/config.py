@@ -28,8 +28,9 @@ class AgentConfig:
     """The run's encoder, frozen or fine-tuned; its network with random weights, frozen (untrained) or trained
     (scratch); or SB3's Nature CNN. Default: frozen."""
     readout: Part | None = None
-    """flat for the slots in a row; set to pool them; lane to add the pixels that are in line with the player; or
-    module:Class. Default: flat, or lane in Space Invaders."""
+    """objects to see them from the controlled one; flat for the slots in a row; set to pool them; lane to add to
+    keypoints the pixels in line with the player; or module:Class. Default: objects; for keypoints flat, or lane in
+    Space Invaders."""
     steps: PositiveInt = 700_000
     """Steps in the env, rounded up to a whole rollout. The learning rate falls over them."""
     seed: Seed = 0

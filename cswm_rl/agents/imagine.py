@@ -49,7 +49,10 @@ def _imagine(config: ImagineConfig, run: Run, folder: Path, earlier: BaseAlgorit
     """Trains the earlier learner on in the run's imagination, and leaves it and its agent in ``folder``."""
     if (folder / LEARNER).exists():
         return PPO.load(folder / LEARNER, device="cpu")
-    arm, steps = Arm(run, "frozen", "flat", seed), IN_IMAGINATION.whole_rollouts(config.imagined_steps)
+    arm, steps = (
+        Arm(run, "frozen", run.record.model_spec.usual_readout, seed),
+        IN_IMAGINATION.whole_rollouts(config.imagined_steps),
+    )
     envs = arm.in_learners_units(ImaginedEnv(run, IN_IMAGINATION.envs), IN_IMAGINATION)
     learner = arm.learner(IN_IMAGINATION, envs, steps, seed=seed, device="cpu")
     if earlier:

@@ -19,6 +19,7 @@ from cswm_data.episode import StepCounts
 from cswm_data.schema import from_json
 from cswm_envs.build import make_frame_env
 from cswm_envs.errors import InputError
+from cswm_envs.resize import FrameReducer
 from cswm_rl.runs.seen import REAL_STEPS
 from cswm_rl.runs.view import LABEL, View
 from cswm_rl.runtime.hardware import torch_threads
@@ -44,10 +45,11 @@ class SavedPolicy:
         self.steps_behind: StepCounts = self._saved.get(REAL_STEPS) or {name: self._saved["num_timesteps"]}
         self._episode: list[NDArray[np.uint8]] | None = None
         self._memory: Any = None
+        self._stored = self._view.observation
 
     def __getstate__(self) -> dict[str, Any]:
         """A policy is sent with every piece of work, so each worker loads the network itself."""
-        return {name: value for name, value in vars(self).items() if name not in ("_policy", "_saved")} | {
+        return {name: value for name, value in vars(self).items() if name not in ("_policy", "_saved", "_reduce")} | {
             "_episode": None,
             "_memory": None,
         }
@@ -68,15 +70,25 @@ class SavedPolicy:
             raise InputError(f"{self._path} is damaged, or is not an agent of Stable-Baselines3.") from error
         return policy
 
+    @cached_property
+    def _reduce(self) -> FrameReducer:
+        return FrameReducer(self._stored, self._view.observation)
+
     def fitted(self, config: CollectConfig) -> CollectConfig:
         """Takes the agent's preprocessing for every option left out, and refuses an env that shows anything else."""
         view, space = self._view, self._policy.action_space
-        config = replace(
-            config, **{name: getattr(view.observation, name) for name in SPEC_OPTIONS if getattr(config, name) is None}
-        )
-        plan = plan_collection(config)
-        if (found := View.of(plan.env, plan.observation, view.stack)) != view:
+        taken = {name: getattr(view.observation, name) for name in SPEC_OPTIONS if getattr(config, name) is None}
+        # Frames keep the screen's size if the agent's can be made from those.
+        whole = replace(replace(config, **taken), size=config.size, grey=config.grey)
+        for config in (whole, replace(whole, **taken)):
+            plan = plan_collection(config)
+            found, wanted = View.of(plan.env, plan.observation, view.stack), replace(view.observation, palette=None)
+            small = replace(found.observation, size=plan.small_size or found.observation.size)
+            if found.env == view.env and wanted in (found.observation, small):
+                break
+        else:
             raise InputError(f"The env does not match {self._path}.\n  The agent saw {view}\n  The env gives {found}")
+        self._stored = plan.observation
         with make_frame_env(plan.env, plan.observation) as env:
             if env.action_space != space:
                 raise InputError(
@@ -87,7 +99,8 @@ class SavedPolicy:
     def __call__(self, frames: list[NDArray[np.uint8]], rng: np.random.Generator) -> Any:
         space, seed = self._policy.action_space, int(rng.integers(2**31))
         starting, self._episode = frames is not self._episode, frames
-        observation = np.concatenate([frames[max(0, len(frames) - 1 - lag)] for lag in self._view.stack.lags])
+        stack = np.array([frames[max(0, len(frames) - 1 - lag)] for lag in self._view.stack.lags])
+        observation = self._reduce(stack).reshape(self._view.shape)
         with seeded(seed), torch_threads(1):  # A recurrent agent must also see the steps at which it does not choose.
             action, self._memory = self._policy.predict(
                 observation, None if starting else self._memory, np.array([starting])

@@ -58,7 +58,9 @@ def _film(agent: BaseAlgorithm, world: World, seed: int, path: Path) -> None:
     with world.maker()() as env:
         observation, _ = env.reset(seed=FRESH_SEED + seed)
         while len(pictures) < FILM_FRAMES:
-            picture = Image.fromarray(np.asarray(env.render() if world.env.atari else as_rgb(observation[newest])))
+            picture = Image.fromarray(
+                np.asarray(env.render() if world.env.atari else as_rgb(observation[newest], world.observation.palette))
+            )
             zoom = max(1, FILM_SIDE // max(picture.size))
             picture = picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
             pictures.append(picture.quantize(method=Image.Quantize.FASTOCTREE))

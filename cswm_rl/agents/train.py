@@ -36,9 +36,8 @@ from cswm_rl.runtime.hardware import pick_device, torch_threads
 
 def completed(config: AgentConfig) -> AgentConfig:
     """With the usual algorithm and features spelled out, and the read-out's options checked."""
-    if config.readout_options:
-        readout = "flat" if config.readout in (None, "lane") else str(config.readout)
-        all_options("readout", readout, config.readout_options)
+    if config.readout_options and config.readout:
+        all_options("readout", "flat" if config.readout == "lane" else str(config.readout), config.readout_options)
     return config if config.init else replace(config, algo=config.algo or "ppo", features=config.features or "frozen")
 
 

@@ -15,6 +15,7 @@ VERBS = {
     "collect": "Roll out a policy in an env, into a buffer.",
     "train": "Train a world model on buffers.",
     "eval": "Score a run on held-out episodes, or an agent on fresh seeds.",
+    "objects": "Write the tracks of a run's objects as CSV, and a video with their boxes.",
     "agent": "Train a Stable-Baselines3 agent on a run's encoder.",
     "imagine": "Train an agent inside a world model, in rounds with real play.",
     "plan": "Act by searching a world model, towards reward or a goal image.",

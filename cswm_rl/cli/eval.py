@@ -10,6 +10,8 @@ from cswm_rl.cli.agent import returns_as_text
 from cswm_rl.cli.parsing import report
 from cswm_rl.evaluation.config import BASELINES
 
+MISSES = {"misses": "the model", "stay_still": "stay still", "keep_velocity": "keep the velocity"}
+
 
 def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[str]:
     columns = list(by_horizon.values())
@@ -23,6 +25,17 @@ def _ranking_table(title: str, by_horizon: dict[str, dict[str, Any]]) -> list[st
                 rows.append((f"    {label}", [f"{column[name][key]:.1%}" for column in columns]))
     rows.append(("  pool", [str(column["pool"]) for column in columns]))
     return ["", *(f"{label:<24}" + "".join(f"{cell:>10}" for cell in cells) for label, cells in rows)]
+
+
+def _object_lines(scores: dict[str, Any] | None) -> list[str]:
+    if not scores:
+        return []
+    found, columns = scores["detection"], scores["prediction"]
+    lines = ["", f"Objects are found with F {found['f']:.3f}, and a median overlap of {found['overlap'] or 0:.2f}."]
+    lines += [f"{'Misses':<24}" + "".join(f"{counted(int(steps), 'step'):>10}" for steps in columns)] * bool(columns)
+    for key, label in MISSES.items() if columns else ():
+        lines.append(f"  {label:<22}" + "".join(f"{column[key]:>10.1%}" for column in columns.values()))
+    return lines
 
 
 def as_text(scores: dict[str, Any]) -> str:
@@ -41,6 +54,7 @@ def as_text(scores: dict[str, Any]) -> str:
         *_ranking_table("Project's rule", scores["ranking"]),
         *_ranking_table("From one start", scores["same_start"]),
         *_ranking_table("Reference rule (2019)", scores["reference_ranking"]),
+        *_object_lines(scores["objects"]),
     ]
     if scores["probes"]:
         untrained = scores["untrained_probes"]

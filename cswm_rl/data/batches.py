@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cswm_rl.data.augmentation import DRAWS, augment
-from cswm_rl.data.feeds import Feed, choose_feed
+from cswm_rl.data.feeds import Feed, HostFeed, choose_feed
 from cswm_rl.data.negatives import Partners
 from cswm_rl.data.sampling import Augmentation, Sampling
 from cswm_rl.data.trajectories import Index, Trajectories
@@ -58,7 +58,13 @@ class WindowSampler:
     """
 
     def __init__(
-        self, data: Trajectories, episodes: Index, sampling: Sampling, grid: PatchGrid | None, device: torch.device
+        self,
+        data: Trajectories,
+        episodes: Index,
+        sampling: Sampling,
+        grid: PatchGrid | None,
+        device: torch.device,
+        needs_frames: bool = True,
     ) -> None:
         self._data, self._sampling, self._device = data, sampling, device
         self._starts, negatives = data.window_starts(episodes, sampling.window), sampling.negatives
@@ -66,7 +72,8 @@ class WindowSampler:
         self._epoch, self._order = -1, self._starts
         self._generator = torch.Generator(device)
         typical_rows = (self._batch_starts(0)[:, None] + np.arange(sampling.window + 1))[:, -sampling.window :]
-        self.feed = choose_feed(data, None if sampling.augment else grid, device, typical_rows.ravel())
+        grid = None if sampling.augment else grid
+        self.feed = choose_feed(data, grid, device, typical_rows.ravel()) if needs_frames else HostFeed(data, device)
 
     def batch(self, step: int) -> Batch:
         data, sampling, starts = self._data, self._sampling, self._batch_starts(step)

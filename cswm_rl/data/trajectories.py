@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cswm_data.buffer import Buffer
+from cswm_data.buffer import Buffer, frame_ids
 from cswm_envs.errors import InputError
-from cswm_envs.spec import StackSpec
+from cswm_envs.resize import FrameReducer
+from cswm_envs.spec import ObservationSpec, StackSpec
 from cswm_rl.data.hashing import Ids, combine, odd_weights, scramble
 from cswm_rl.data.row_store import RowStore
 
@@ -24,11 +25,19 @@ def spans(starts: Index, lengths: Index) -> Index:
 
 class Trajectories:
     """Numbers all frames in order as *rows*. A row also names the stack that ends with its frame, and the
-    action taken there. Episodes are numbered across the buffers, which must share one observation spec.
+    action taken there. Episodes are numbered across the buffers, which must show the same.
     """
 
-    def __init__(self, buffers: Sequence[Buffer], stack: StackSpec, memory_gb: float = DEFAULT_MEMORY_GB) -> None:
+    def __init__(
+        self,
+        buffers: Sequence[Buffer],
+        stack: StackSpec,
+        memory_gb: float = DEFAULT_MEMORY_GB,
+        observation: ObservationSpec | None = None,
+    ) -> None:
+        """``observation`` is the form in which a model sees the frames. Default: as the first buffer has them."""
         self.buffers, self.memory_bytes = buffers, memory_gb * 2**30
+        self.observation = observation or buffers[0].info.observation
         lengths = np.concatenate([np.diff(buffer.frame_offsets) for buffer in buffers])
         leads = np.concatenate([np.full(len(buffer), buffer.info.lead_frames) for buffer in buffers])
         self.last_row: Index = lengths.cumsum() - 1
@@ -41,14 +50,28 @@ class Trajectories:
         rows = np.arange(lengths.sum())
         self.stack_rows: Index = np.maximum(rows[:, None] - stack.lags, self.top_row[self.episode_of_row, None])
 
-        self.frames = RowStore((len(rows), *buffers[0].info.observation.frame_shape), np.uint8, self.memory_bytes)
-        self.frame_ids: Ids = np.concatenate([buffer.scan_frames(self.frames.append) for buffer in buffers])
+        self.frames = RowStore((len(rows), *self.observation.frame_shape), np.uint8, self.memory_bytes)
+        self.frame_ids: Ids = np.concatenate(list(map(self._read_frames, buffers)))
         self.observation_ids: Ids = combine(self.frame_ids[self.stack_rows])
 
         self._acting_rows = spans(self.top_row + leads, lengths - leads - 1)
         self.actions = None if buffers[0].info.actions.kind == "none" else self.by_row("actions")
         if self.actions is not None:
             self.require_finite("actions")
+
+    def _read_frames(self, buffer: Buffer) -> Ids:
+        """Identities are of what a model sees, so they match those of a buffer that was stored in that form."""
+        stored, ids = buffer.info.observation, []
+        if stored.frame_shape == self.observation.frame_shape and not self.observation.palette:
+            return buffer.scan_frames(self.frames.append)
+        reduce = FrameReducer(stored, self.observation)
+
+        def keep(frames: NDArray[np.uint8]) -> None:
+            self.frames.append(reduced := reduce(frames))
+            ids.append(frame_ids(reduced))
+
+        buffer.scan_frames(keep)
+        return np.concatenate(ids)
 
     def require_finite(self, column: str) -> None:
         """Buffers of format version 1 could hold any number."""

@@ -29,6 +29,8 @@ def transfer(config: TransferConfig) -> dict[str, Any]:
     extra_library("sklearn", "Transfer", "transfer")
     device, run = pick_device(config.device), Run(config.run)
     record, model = run.record, run.load_model(device)
+    if model.spec.has_objects:
+        raise InputError(f"{run} finds the objects of its own env, and cannot classify images. Use a keypoint run.")
     if config.with_transition and not model.transition:
         raise InputError(f"{config.run} is an encoder alone. Leave --with-transition out.")
     seen = run.seen
@@ -50,7 +52,7 @@ def transfer(config: TransferConfig) -> dict[str, Any]:
     generator = torch.Generator().manual_seed(config.seed)
     train, test = train[train.balanced_order(generator)].to(device), test.to(device)
     sample = as_observations(train.images[: min(labels, CALIBRATION_ROWS)], model.spec.observation_shape, generator)
-    untrained = untrained_model(model.spec, config.seed, sample.cpu()).to(device)
+    untrained = untrained_model(model, config.seed, sample.cpu).to(device)
     steps = config.steps or min(max(labels, FEWEST_STEPS), MOST_STEPS)
 
     result: dict[str, Any] = {"labels": labels, "linear_labels": linear_labels, "test_images": len(test), "chosen": {}}

@@ -12,6 +12,7 @@ from cswm_envs.errors import InputError
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.evaluation.config import EvalConfig
 from cswm_rl.evaluation.fresh_play import can_play
+from cswm_rl.evaluation.objects import object_scores
 from cswm_rl.evaluation.probing import probe_scores
 from cswm_rl.evaluation.ranking import project_ranking, reference_ranking
 from cswm_rl.evaluation.same_start import same_start_ranking
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 def _scored_data(run: Run, path: Path | None, memory_gb: float) -> tuple[Trajectories, Index]:
     if path:
         require_same_kind(buffer := Buffer(path), run.record, run.path)
-        data = Trajectories([buffer], run.record.recipe.stacking, memory_gb)
+        data = run.record.read([buffer], memory_gb)
         own = (source.held_out for source in run.record.data if source.digest == buffer.digest)
         episodes = scorable(data, np.array(next(own, range(len(buffer))), int), run.seen)
     else:
@@ -54,7 +55,7 @@ def evaluate_run(run: Run, config: EvalConfig) -> dict[str, Any]:
     top_k = sorted({1, *config.top_k})
     same_start, info = {}, buffers[0].info
     if config.same_starts and rollouts.horizons and can_play(info):
-        same_start = same_start_ranking(model, record.recipe, info, config.same_starts, rollouts.horizons, top_k)
+        same_start = same_start_ranking(model, record, info, config.same_starts, rollouts.horizons, top_k)
     not_applicable = {} if model.transition else {"ranking": "this model's objective trains no transition"}
     if config.same_starts not in (0, EvalConfig.same_starts) and not can_play(info):
         raise InputError(
@@ -70,7 +71,8 @@ def evaluate_run(run: Run, config: EvalConfig) -> dict[str, Any]:
         "ranking": project_ranking(rollouts, config.pool, top_k),
         "reference_ranking": reference_ranking(rollouts, top_k),
         "same_start": same_start,
+        "objects": object_scores(rollouts),
         "not_applicable": not_applicable,
-        **probe_scores(model, record.recipe, data, episodes, 0 if config.data else config.probe_steps),
-        "collapse": collapse_measures(rollouts.slots[rollouts.starts]),
+        **probe_scores(model, record, data, episodes, 0 if config.data else config.probe_steps),
+        "collapse": collapse_measures(rollouts.slots.summaries(rollouts.starts)),
     }

@@ -14,7 +14,7 @@ from cswm_rl.evaluation.true_state import object_coordinates
 from cswm_rl.metrics.probes import concentration, probe_r2, slot_importance
 from cswm_rl.models.calibration import ADAPTATION_FRAMES, untrained_model
 from cswm_rl.models.world_model import WorldModel
-from cswm_rl.runs.recipe import Recipe
+from cswm_rl.runs.record import RunRecord
 from cswm_rl.simulation.rollouts import EncodedStates
 
 MOST_ROWS = 20_000
@@ -38,8 +38,8 @@ def _probe(model: WorldModel, seed: int, data: Trajectories, rows: Index) -> dic
     targets, episodes = _targets(data, rows), torch.from_numpy(data.episode_of_row[rows])
     if not targets or not (probes := _r2(slots := EncodedStates(model, data, rows)[rows], targets, episodes)):
         return {"probes": {}, "untrained_probes": {}, "compactness": None, "modularity": None}
-    sample = torch.from_numpy(data.observations(shuffled[:ADAPTATION_FRAMES]))
-    untrained = untrained_model(model.spec, seed, sample).to(model.device)
+    sample = shuffled[:ADAPTATION_FRAMES]
+    untrained = untrained_model(model, seed, lambda: torch.from_numpy(data.observations(sample))).to(model.device)
     objects: dict[str, Tensor] = {}
     for name in probes:
         owner = name.rpartition("_")[0]
@@ -50,12 +50,12 @@ def _probe(model: WorldModel, seed: int, data: Trajectories, rows: Index) -> dic
         "probe_episodes": len(episodes.unique()),
         "untrained_probes": _r2(EncodedStates(untrained, data, rows)[rows], targets, episodes),
         "compactness": concentration(importance),
-        "modularity": concentration(importance.T),
+        "modularity": concentration(importance.T[importance.any(dim=0)]) if importance.any() else None,
     }
 
 
 def probe_scores(
-    model: WorldModel, recipe: Recipe, data: Trajectories, episodes: Index, fresh_steps: int
+    model: WorldModel, record: RunRecord, data: Trajectories, episodes: Index, fresh_steps: int
 ) -> dict[str, Any]:
     """For each coordinate that every buffer stores and that varies. The baseline is the model before training.
 
@@ -70,8 +70,8 @@ def probe_scores(
     if not (
         alike and info.env and game_facts(info.env.id).has_rare_stage and steps and len(episodes) < FEWEST_EPISODES
     ):
-        return _probe(model, recipe.seed, data, data.state_rows(episodes))
+        return _probe(model, record.recipe.seed, data, data.state_rows(episodes))
     seed = FRESH_SEED + info.origin.get("seed", 0)  # Runs on one buffer meet the same games, and other buffers others.
     with played(Plan(info.env, info.observation, seed, steps, None, 0, 0, steps), info) as games:
-        fresh = Trajectories([games], recipe.stacking)
-        return _probe(model, recipe.seed, fresh, fresh.state_rows(np.arange(len(games))))
+        fresh = record.read([games])
+        return _probe(model, record.recipe.seed, fresh, fresh.state_rows(np.arange(len(games))))

@@ -23,7 +23,9 @@ def _within_episode(rollouts: Rollouts, horizon: int, top_k: Sequence[int]) -> d
         rows = rollouts.starts[windows, None] + np.minimum(offsets, lengths)
         present, ids = torch.from_numpy(offsets <= lengths), rollouts.ids(rows)
         correct = present & (ids == ids[:, horizon, None])
-        ranks.append(own_pool_ranks(rollouts.predictions[horizon][windows], rollouts.slots[rows], correct, present))
+        ranks.append(
+            own_pool_ranks(rollouts.predictions[horizon][windows], rollouts.slots.summaries(rows), correct, present)
+        )
         copies.append(correct.sum(dim=1))
         sizes.append(present.sum(dim=1))
     return {
@@ -33,7 +35,7 @@ def _within_episode(rollouts: Rollouts, horizon: int, top_k: Sequence[int]) -> d
 
 
 def project_ranking(rollouts: Rollouts, pool: int, top_k: Sequence[int]) -> ByHorizon:
-    unmoved = rollouts.slots[rollouts.starts]
+    unmoved = rollouts.slots.summaries(rollouts.starts)
     shuffled = None
     if rollouts.data.actions is not None and rollouts.horizons:
         shuffled = rollouts.predict(np.roll(rollouts.starts, len(rollouts.starts) // 2))
@@ -59,11 +61,11 @@ def reference_ranking(rollouts: Rollouts, top_k: Sequence[int]) -> ByHorizon:
     for horizon, predictions in rollouts.predictions.items():
         windows = np.flatnonzero(firsts & (rollouts.lengths >= horizon))
         starts = rollouts.starts[windows]
-        states = rollouts.slots[starts + horizon]
+        states = rollouts.slots.summaries(starts + horizon)
         scores[str(horizon)] = {
             **rank_scores(reference_ranks(predictions[windows], states), top_k),
             "pool": len(windows),
             "chance": chance_scores(torch.tensor([1]), torch.tensor([len(windows)]), top_k),
-            "no_transition": rank_scores(reference_ranks(rollouts.slots[starts], states), top_k),
+            "no_transition": rank_scores(reference_ranks(rollouts.slots.summaries(starts), states), top_k),
         }
     return scores

@@ -72,7 +72,7 @@ def _infer(weights: dict[str, Tensor], buffer: Buffer, config: ImportConfig, pat
     except (IndexError, KeyError, ValueError) as error:
         raise InputError(f"{path} does not hold the weights of a 2019 C-SWM.") from error
     info = buffer.info
-    depth, rest = divmod(channels, info.observation.frame_shape[0])
+    depth, rest = divmod(channels, info.small_observation.frame_shape[0])
     if rest or depth > DEEPEST_STACK:
         raise InputError(f"{path} takes {channels} channels, which no stack of the frames in {buffer.path} has.")
     copied = config.copy_action
@@ -96,14 +96,14 @@ def import_checkpoint(path: Path, buffer: Buffer, config: ImportConfig, folder: 
     weights, out = _read_weights(path), config.out or folder
     recipe, actions = _infer(weights, buffer, config, path)
     source, info = DataSource.of(buffer, out, list(range(len(buffer))), data_path), buffer.info
-    record = RunRecord(FORMAT_VERSION, "paper", recipe, info.observation, actions, info.env, [source], {}, True)
+    record = RunRecord(FORMAT_VERSION, "paper", recipe, info.small_observation, actions, info.env, [source], {}, True)
     model = new_model(record.model_spec, recipe.seed)
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
         problem = str(error).splitlines()[1].strip()
         raise InputError(
-            f"{path} does not fit the {info.observation.frame_shape} frames of {buffer.path}: {problem}"
+            f"{path} does not fit the {info.small_observation.frame_shape} frames of {buffer.path}: {problem}"
         ) from error
     write_record(folder, record)
     write_tensors(folder / WEIGHTS, model.state_dict())

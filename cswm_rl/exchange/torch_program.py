@@ -8,6 +8,7 @@ from cswm_data.exporters.config import ExportConfig
 from cswm_data.output import FileOutput
 from cswm_data.schema import to_json
 from cswm_envs.errors import InputError
+from cswm_rl.exchange.traceable_finder import TraceableFinder
 from cswm_rl.runs.record import run_files
 from cswm_rl.runs.run import Run
 
@@ -28,6 +29,8 @@ def write_encoder(config: ExportConfig) -> None:
     """The program takes uint8 ``[B, C, H, W]`` for any B, and carries the spec of its input as ``view.json``."""
     run = Run(config.path)
     record, model = run.record, run.model
+    if model.spec.has_objects:
+        model.object_encoder().finder = TraceableFinder(model.object_encoder().finder)
     with FileOutput(config.out, config.overwrite, run_files(config.path)).writing() as temporary:
         example = torch.zeros(2, *model.spec.observation_shape, dtype=torch.uint8)
         try:

@@ -14,10 +14,16 @@ def _standardised(values: Tensor) -> Tensor:
     return (values - values.mean(dim=0)) / values.std(dim=0).clamp(min=1e-9)
 
 
-def _fit(features: Tensor, target: Tensor) -> Tensor:
-    covariance = features.T @ features / len(features)
-    ridge = RIDGE * torch.eye(len(covariance), dtype=features.dtype)
-    return torch.as_tensor(torch.linalg.solve(covariance + ridge, features.T @ target / len(features)))
+def _solve(covariance: Tensor, with_target: Tensor) -> Tensor:
+    ridge = RIDGE * torch.eye(len(covariance), dtype=covariance.dtype)
+    return torch.as_tensor(torch.linalg.solve(covariance + ridge, with_target))
+
+
+def _varying(slots: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Where the target is known: the standardised numbers that vary, the target, and which numbers those are."""
+    features = slots.flatten(1)[known := ~target.isnan()]
+    varying = (features != features[:1]).any(dim=0)
+    return _standardised(features[:, varying].double()), target[known].double(), varying
 
 
 def probe_r2(slots: Tensor, target: Tensor, episodes: Tensor) -> float | None:
@@ -25,25 +31,27 @@ def probe_r2(slots: Tensor, target: Tensor, episodes: Tensor) -> float | None:
 
     NaN targets are left out. The result is None if the target is constant, or is known in one episode only.
     """
-    known = ~target.isnan()
-    features, target = slots.flatten(1)[known].double(), target[known].double()
-    folds = episodes[known].unique(return_inverse=True)[1] % FOLDS
-    if len(folds.unique()) < 2 or target.var() == 0:
+    folds = episodes[known := ~target.isnan()].unique(return_inverse=True)[1] % FOLDS
+    if len(folds.unique()) < 2 or target[known].double().var() == 0:
         return None
-    features = _standardised(features)
-    errors = target.new_zeros(())
-    for fold in folds.unique():
-        test = folds == fold
-        centred, offsets = features - features[~test].mean(dim=0), target - target[~test].mean()
-        errors += (centred[test] @ _fit(centred[~test], offsets[~test]) - offsets[test]).square().sum()
+    features, target, _ = _varying(slots, target)
+    table = torch.column_stack([features, target - target.mean()])
+    parts, errors = [table[folds == fold] for fold in folds.unique()], target.new_zeros(())
+    products = torch.stack([part.T @ part for part in parts])
+    for part, own in zip(parts, products, strict=True):
+        count = len(table) - len(part)
+        means = (table.sum(dim=0) - part.sum(dim=0)) / count
+        covariance, centred = (products.sum(dim=0) - own) / count - means.outer(means), part - means
+        errors += (centred[:, :-1] @ _solve(covariance[:-1, :-1], covariance[:-1, -1]) - centred[:, -1]).square().sum()
     return float(1 - errors / (target - target.mean()).square().sum())
 
 
 def slot_importance(slots: Tensor, target: Tensor) -> Tensor:
     """``[K]``: each slot's summed absolute weights in a probe whose features and target are standardised."""
-    known = ~target.isnan()
-    features, target = (_standardised(values[known].double()) for values in (slots.flatten(1), target))
-    return _fit(features, target).view(slots.shape[1:]).abs().sum(dim=1)
+    features, target, varying = _varying(slots, target)
+    weights = features.new_zeros(len(varying))
+    weights[varying] = _solve(features.T @ features / len(target), features.T @ _standardised(target) / len(target))
+    return weights.view(slots.shape[1:]).abs().sum(dim=1)
 
 
 def concentration(importance: Tensor) -> float | None:

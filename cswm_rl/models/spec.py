@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec
+from cswm_rl.models.objects.layout import POSED
 from cswm_rl.models.units import ActionScale
 from cswm_rl.parts.tables import PAPER_EXTRACTORS, is_users
 
@@ -36,6 +37,18 @@ class ModelSpec:
     encoder_options: dict[str, Any] | None = None
     """None in what release 0.1.0 stored."""
     transition_options: dict[str, Any] = field(default_factory=dict)
+    palette: str | None = None
+    """Set if observations are the numbers of its colours."""
+    window: tuple[int, int, int, int] | None = None
+    """The top, bottom, left and right of the part of the env's screen that a frame shows, if that is known."""
+
+    @property
+    def has_objects(self) -> bool:
+        return self.encoder == "objects"
+
+    @property
+    def usual_readout(self) -> str:
+        return "objects" if self.has_objects else "flat"
 
     @property
     def action_dim(self) -> int:
@@ -67,6 +80,8 @@ class ModelSpec:
                 f"{count} slots of {size} numbers with {hidden} hidden units pass the limit of {MOST_SLOTS} slots and "
                 f"{MOST_WEIGHTS:,} weights. Lower --num-objects, --embedding-dim or --hidden-dim."
             )
+        if self.has_objects and size <= POSED:
+            raise InputError(f"{POSED} numbers of an object's slot are measured. Give a larger --embedding-dim.")
         if self.encoder == "keypoint" and size < 2:
             raise InputError("A keypoint needs two numbers for its place. Give --embedding-dim 2 or more.")
         if self.looks and self.encoder != "keypoint":

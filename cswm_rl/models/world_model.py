@@ -9,15 +9,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cswm_envs.errors import InputError
-from cswm_rl.models.encoders.base import give_floats
+from cswm_rl.models.encoders.base import extras_of, give_floats
+from cswm_rl.models.encoders.objects import ObjectEncoder
 from cswm_rl.models.encoders.unrecorded import UNRECORDED_OPTIONS
+from cswm_rl.models.objects.footage import Footage
+from cswm_rl.models.objects.layout import Objects
 from cswm_rl.models.spec import ModelSpec
+from cswm_rl.models.transitions.objects import ObjectTransition
 from cswm_rl.models.units import ActionScale
 from cswm_rl.parts.building import build, try_out
 from cswm_rl.parts.tables import encoder_variant, is_users
 from cswm_rl.runtime import ranks
 from cswm_rl.runtime.seeding import seeded
 
+BLOCK_FRAMES = 128
 BLOCK_PIXELS = 2**17  # Images are encoded in blocks whose maps stay in the CPU's cache.
 
 
@@ -76,16 +81,52 @@ class WorldModel(nn.Module):
 
     def encode(self, observations: Any) -> Tensor:
         """uint8 ``[B, C, H, W]``, an array or a tensor, to ``[B, K, D]`` slots."""
-        pixels = _as_tensor(observations)
-        if pixels.dtype != torch.uint8 or pixels.shape[1:] != self.spec.observation_shape:
-            raise InputError(
-                f"encode takes uint8 pixels of shape [B, {str(self.spec.observation_shape)[1:-1]}] (stacked frames, "
-                f"channels first), but got {pixels.dtype} {list(pixels.shape)}."
-            )
+        pixels = self._checked_pixels(observations)
+        if self.spec.has_objects:
+            return torch.cat([self.encoder(block) for block in pixels.split(BLOCK_FRAMES)])
         pixels = pixels.to(self.device)
         if self.training or not pixels.is_cpu:
             return torch.as_tensor(self.encoder(pixels))
         return torch.cat([self.encoder(block) for block in pixels.split(1 + BLOCK_PIXELS // prod(pixels.shape[2:]))])
+
+    def objects(self, slots: Any) -> Objects:
+        """The presence, box, velocity and kind in each of ``[..., K, D]`` slots, whether encoded or predicted."""
+        return self.object_encoder().objects(self._any_slots(slots))
+
+    def masks(self, observations: Any) -> Tensor:
+        """bool ``[B, K, H, W]``: each slot's pixels in the newest frame."""
+        return self.object_encoder().masks(self._checked_pixels(observations)).to(self.device)
+
+    def render(self, slots: Any) -> Tensor:
+        """uint8 ``[..., 3, H, W]`` pictures of ``[..., K, D]`` slots, of a frame's size."""
+        encoder, slots = self.object_encoder(), self._any_slots(slots)
+        pictures = encoder.render(slots.reshape(-1, *slots.shape[-2:]))
+        return pictures.view(*slots.shape[:-2], *pictures.shape[1:])
+
+    def distance(self, ours: Any, theirs: Any) -> Tensor:
+        """``[B]``, between two of ``[B, K, D]``. Where slots are objects, their order does not change it."""
+        ours, theirs = self._any_slots(ours), self._any_slots(theirs)
+        if ours.shape != theirs.shape and 1 not in (ours[..., 0, 0].numel(), theirs[..., 0, 0].numel()):
+            raise InputError(f"distance takes slots of one shape, and got {list(ours.shape)} and {list(theirs.shape)}.")
+        return torch.as_tensor((self.summarise(ours) - self.summarise(theirs)).norm(dim=-1))
+
+    def summarise(self, slots: Tensor) -> Tensor:
+        """``[..., F]`` vectors, whose Euclidean distances are :meth:`distance`."""
+        return extras_of(self.encoder).summarise(slots.to(self.device)).to(slots.device)
+
+    def study(self, footage: Footage) -> None:
+        """Learns to find the objects, once, before training."""
+        self.object_encoder().study(footage)
+        if isinstance(self.transition, ObjectTransition):
+            self.transition.adapt(self.object_encoder().finder)
+
+    def object_encoder(self) -> ObjectEncoder:
+        if not isinstance(self.encoder, ObjectEncoder):
+            raise InputError(
+                f"This model's encoder is {self.spec.encoder}, whose slots are not objects. Objects need the default "
+                "preset, and frames that show things in flat colours at the screen's own size."
+            )
+        return self.encoder
 
     def predict(self, slots: Any, actions: Any = None) -> Tensor:
         """The likeliest ``[B, K, D]`` slots one step later. ``actions`` is ``[B]``, or ``[B, A]`` if continuous."""
@@ -139,7 +180,12 @@ class WorldModel(nn.Module):
 
     def _action_features(self, actions: Tensor | None, like: Tensor, steps: int) -> Tensor:
         """``[B, T, K, width]``: what each slot is told."""
-        shape = (len(like), steps, self.spec.num_objects, self.spec.action_dim)
+        shape = (
+            len(like),
+            steps,
+            like.shape[-2] if self.spec.has_objects else self.spec.num_objects,
+            self.spec.action_dim,
+        )
         if actions is None or self.spec.action_mode == "ignored":
             return like.new_zeros(shape)
         vectors = self.action_vectors(actions)
@@ -153,7 +199,7 @@ class WorldModel(nn.Module):
             )
         earlier = [states[max(0, len(states) - 1 - lag)] - states[-1] for lag in range(1, self.spec.memory)]
         inputs = torch.cat([states[-1], *earlier], 2) if earlier else states[-1]
-        moving, looks = self.spec.num_objects, inputs.shape[1] - self.spec.num_objects
+        moving, looks = features.shape[1], inputs.shape[1] - features.shape[1]
         outputs = ranks.join(self.transition(ranks.share(inputs[:, :moving]), ranks.share(features)), len(inputs))
         return F.pad(outputs, (0, 0, 0, looks)) if looks else outputs
 
@@ -161,6 +207,20 @@ class WorldModel(nn.Module):
         changes = outputs.unflatten(2, (self.spec.outcomes, outputs.shape[2] // self.spec.outcomes)).transpose(1, 2)
         size = self.spec.embedding_dim
         return slots[:, None] + changes[..., :size], changes[..., size:].sum(dim=(2, 3))
+
+    def _checked_pixels(self, observations: Any) -> Tensor:
+        pixels, (channels, *size) = _as_tensor(observations), self.spec.observation_shape
+        shapes = [(channels, *size), *([(3 * channels, *size)] if self.spec.palette else [])]
+        if pixels.dtype != torch.uint8 or pixels.shape[1:] not in shapes:
+            wanted = " or, in RGB, ".join(f"[B, {str(shape)[1:-1]}]" for shape in shapes)
+            raise InputError(
+                f"encode takes uint8 pixels of shape {wanted} (stacked frames, channels first), "
+                f"but got {pixels.dtype} {list(pixels.shape)}."
+            )
+        return pixels
+
+    def _any_slots(self, slots: Any) -> Tensor:
+        return self._checked_slots(slots, *"B" * (_as_tensor(slots).ndim - 2))
 
     def _checked_slots(self, slots: Any, *leading: str) -> Tensor:
         values, shape = _as_tensor(slots), (self.spec.slots, self.spec.embedding_dim)

@@ -24,6 +24,7 @@ class Task:
     """The training states."""
     seed: int
     temperature: float
+    window: int = 1
 
 
 class Objective(nn.Module):
@@ -37,6 +38,7 @@ class Objective(nn.Module):
     """The defaults of training that it needs, if more than a window of one step."""
     uses_temperature = False
     capturable = False
+    needs_frames = True
 
     def __init__(self, task: Task, options: Any = None) -> None:
         super().__init__()

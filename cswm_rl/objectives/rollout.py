@@ -33,18 +33,19 @@ class RolloutOptions:
 
 def pick_loss(predicted: Tensor, states: Tensor, ids: Tensor, sharpness: Tensor, options: RolloutOptions) -> Tensor:
     """Cross-entropy of each of ``[B, T]`` flat predictions picking its own state, with copies of it left out.
+    A window may have further states, after its first T.
 
     Logits fall with the logarithm of the distance, so near misses matter as much at every scale.
     """
-    numbers = torch.arange(ids.numel(), device=ids.device)
-    windows, ids = numbers // ids.shape[1], ids.flatten()
+    numbers = torch.arange(ids.numel(), device=ids.device).view_as(ids)
+    own, windows, ids = numbers[:, : predicted.shape[1]].flatten(), numbers.flatten() // ids.shape[1], ids.flatten()
     predicted, states = predicted.flatten(0, 1), states.flatten(0, 1)
     lengths = predicted.square().sum(dim=1, keepdim=True) + states.square().sum(dim=1)
     distances = torch.addmm(lengths, predicted, states.T, alpha=-2).clamp(min=0)
-    logits = sharpness * (
-        options.far_margin * (windows[:, None] != windows) - (distances + options.distance_floor).log()
-    )
-    return F.cross_entropy(logits.masked_fill((ids[:, None] == ids).fill_diagonal_(False), -torch.inf), numbers)
+    others = windows[own, None] != windows
+    logits = sharpness * (options.far_margin * others - (distances + options.distance_floor).log())
+    copies = (ids[own, None] == ids) & (own[:, None] != numbers.flatten())
+    return F.cross_entropy(logits.masked_fill(copies, -torch.inf), own)
 
 
 class Rollout(Objective):

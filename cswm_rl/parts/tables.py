@@ -12,6 +12,7 @@ else:
 
 BUILT_IN: dict[PartKind, dict[str, str]] = {
     "encoder": {
+        "objects": "cswm_rl.models.encoders.objects:ObjectEncoder",
         "keypoint": "cswm_rl.models.encoders.keypoint:KeypointEncoder",
         "looks": "cswm_rl.models.encoders.looks:LookEncoder",
         "small": "cswm_rl.models.encoders.paper:PaperEncoder",
@@ -19,10 +20,12 @@ BUILT_IN: dict[PartKind, dict[str, str]] = {
         "large": "cswm_rl.models.encoders.paper:PaperEncoder",
     },
     "transition": {
+        "objects": "cswm_rl.models.transitions.objects:ObjectTransition",
         "joint": "cswm_rl.models.transitions.joint:JointTransition",
         "paper": "cswm_rl.models.transitions.paper:PaperTransition",
     },
     "objective": {
+        "tracks": "cswm_rl.objectives.tracks:Tracks",
         "rollout": "cswm_rl.objectives.rollout:Rollout",
         "hinge": "cswm_rl.objectives.hinge:Hinge",
         "nt-xent": "cswm_rl.objectives.nt_xent:NtXent",
@@ -33,6 +36,7 @@ BUILT_IN: dict[PartKind, dict[str, str]] = {
         "vae": "cswm_rl.objectives.vae:Vae",
     },
     "readout": {
+        "objects": "cswm_rl.sb3.readouts.objects:ObjectReadout",
         "flat": "cswm_rl.sb3.readouts.flat:FlatReadout",
         "set": "cswm_rl.sb3.readouts.pooled:SetReadout",
     },

@@ -17,14 +17,14 @@ DISCOUNT = 0.98
 BLOCK_PLANS = 1024
 
 Score = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""From ``[N, T + 1, K, D]`` paths, their ``[N, T]`` actions and the ``[N]`` numbers of their starts, to merits."""
+"""From ``[N, T + 1, F]`` summaries of paths, their actions and the ``[N]`` numbers of their starts, to merits."""
 
 
 def towards_goals(goals: Tensor, metric: Tensor) -> Score:
     """A path counts as staying wherever it came nearest, so one that arrives sooner is better."""
 
     def score(paths: Tensor, actions: Tensor, owners: Tensor) -> Tensor:
-        gaps = (paths[:, 1:] - goals[owners, None]).flatten(2) @ metric
+        gaps = (paths[:, 1:] - goals[owners, None]) @ metric
         return -torch.cummin(gaps.norm(dim=2), dim=1).values.sum(dim=1)
 
     return score
@@ -91,5 +91,5 @@ class Planner:
         size = BLOCK_PLANS if history.is_cpu else 32 * BLOCK_PLANS
         for actions, block in zip(flat.split(size), owners.split(size), strict=True):
             paths = torch.cat([history[block, -1:], self.model.unroll(history[block], actions, self.horizon)], dim=1)
-            merits.append(score(paths, actions, block))
+            merits.append(score(self.model.summarise(paths), actions, block))
         return torch.cat(merits).view(plans.shape[:2]).cpu()

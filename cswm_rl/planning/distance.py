@@ -17,12 +17,12 @@ RIDGE = 1e-3
 
 
 def slow_features(model: WorldModel, data: Trajectories, episodes: Index) -> Tensor:
-    """A ``[K * D, K * D]`` map onto the directions of slow feature analysis (Wiskott and Sejnowski, 2002), each
+    """A map from summaries of slots onto the directions of slow feature analysis (Wiskott and Sejnowski, 2002), each
     divided by how fast it changes in the data.
     """
     starts = np.random.RandomState(0).permutation(data.window_starts(episodes, 1))[:MOST_STEPS]
     states = EncodedStates(model, data, np.union1d(starts, starts + 1))
-    slots, following = (states[rows].flatten(1).double() for rows in (starts, starts + 1))
+    slots, following = (states.summaries(rows).double() for rows in (starts, starts + 1))
     variances, axes = torch.linalg.eigh(slots.T.cov().view(slots.shape[1], -1))
     whitening = axes / (variances + RIDGE * variances.mean() + 1e-12).sqrt()
     changes = (following - slots) @ whitening

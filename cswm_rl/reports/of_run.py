@@ -96,7 +96,7 @@ def report_run(page: Page, run: Run, agents: Sequence[Path]) -> None:
     slots.attention(page, model, data, episodes)
     if model.transition:
         page.heading("Predictions")
-        slots.predictions(page, model, data, episodes)
+        (slots.imagined_play if model.spec.has_objects else slots.predictions)(page, model, data, episodes)
     page.heading("Scores")
     if len(held_out):
         scores = evaluate_run(run, EvalConfig(run.path, horizons=HORIZONS))

@@ -11,7 +11,7 @@ from cswm_rl.simulation.rollouts import EncodedStates
 
 ANIMATED_STEPS, TILES_A_ROW = 50, 7
 PREDICTED_STEPS, IMAGINED_WINDOWS, MOST_PLOTTED_SLOTS = 10, 3, 12
-MOST_CANDIDATES = 10_000
+MOST_CANDIDATES, PLAYED_WINDOWS = 10_000, 6
 
 
 def attention(page: Page, model: WorldModel, data: Trajectories, episodes: Index) -> None:
@@ -20,8 +20,30 @@ def attention(page: Page, model: WorldModel, data: Trajectories, episodes: Index
     columns = min(TILES_A_ROW, pictures.shape[1])
     filled = np.pad(pictures, [(0, 0), (0, -pictures.shape[1] % columns), (0, 0), (0, 0), (0, 0)], constant_values=255)
     frames = [tiled(tiles.reshape(-1, columns, *tiles.shape[1:])) for tiles in filled]
-    looks = "The frame, and then where each slot looks in it, scaled to that slot's peak."
-    page.animation("slots", looks if columns > 1 else "The frame. This encoder gives no maps of attention.", frames)
+    caption = "The frame, and then where each slot looks in it, scaled to that slot's peak."
+    if columns == 1:
+        boxes = "Each object's box, in the colour of its kind. White marks what the actions control."
+        caption = boxes if model.spec.has_objects else "The frame. This encoder gives no maps of attention."
+    page.animation("slots", caption, frames)
+
+
+def imagined_play(page: Page, model: WorldModel, data: Trajectories, episodes: Index) -> None:
+    steps = min(PREDICTED_STEPS, int(data.steps[episodes].max()))
+    starts = np.random.RandomState(0).permutation(data.window_starts(episodes, steps))[:PLAYED_WINDOWS]
+    rows = starts[:, None] + np.arange(steps + 1)
+    first = model.encode(data.observations(starts))[:, None]
+    path = torch.cat(
+        [first, model.rollout(first, None if data.actions is None else data.actions[rows[:, :-1]], steps)], dim=1
+    )
+    pairs = np.stack([as_rgb(data.frames[rows], data.observation.palette), as_rgb(model.render(path).numpy())], axis=2)
+    caption = f"Real play on the left, and on the right what is imagined from its first frame, for {steps} steps."
+    page.animation("play", caption, [tiled(pair[None]) for pair in pairs.reshape(-1, *pairs.shape[2:])])
+    shown = pairs[:IMAGINED_WINDOWS, :: max(1, steps // 5)].swapaxes(1, 2)
+    page.picture(
+        "imagined",
+        "In each pair of rows, what happened is above what was imagined.",
+        tiled(shown.reshape(-1, *shown.shape[2:])),
+    )
 
 
 def predictions(page: Page, model: WorldModel, data: Trajectories, episodes: Index) -> None:
@@ -55,7 +77,7 @@ def predictions(page: Page, model: WorldModel, data: Trajectories, episodes: Ind
         panels[0].legend()
 
     nearest = candidates[
-        torch.cdist(predicted.flatten(2).double(), slots[candidates].flatten(1).double()).argmin(dim=2).numpy()
+        torch.cdist(model.summarise(predicted).double(), slots.summaries(candidates).double()).argmin(dim=2).numpy()
     ]
     caption = "In each pair of rows, what happened is above, and below is the real frame nearest to each prediction."
     page.picture(

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from cswm_data.output import Kind
 from cswm_data.schema import from_plain, to_json, to_plain
 from cswm_envs.errors import InputError
 from cswm_envs.spec import ActionSpec, EnvSettings, ObservationSpec
+from cswm_rl.data.trajectories import DEFAULT_MEMORY_GB, Trajectories
 from cswm_rl.models.encoders.unrecorded import UNRECORDED_OPTIONS
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.units import ActionScale, RewardScale
@@ -70,6 +72,11 @@ class RunRecord:
     """Its own and its ancestors'. ``Run.real_steps`` knows older runs too."""
     part_sources: dict[str, str] = field(default_factory=dict)
     """A fingerprint of the code of each part that is the user's."""
+    screen_size: tuple[int, int] | None = None
+
+    def read(self, buffers: Sequence[Buffer], memory_gb: float = DEFAULT_MEMORY_GB) -> Trajectories:
+        """Their episodes, as this run's model sees them."""
+        return Trajectories(buffers, self.recipe.stacking, memory_gb, self.observation)
 
     @property
     def is_playable(self) -> bool:
@@ -95,6 +102,8 @@ class RunRecord:
             self.action_scale,
             recipe.encoder_options,
             recipe.transition_options,
+            self.observation.palette,
+            self.observation.crop or (self.screen_size and (0, self.screen_size[0], 0, self.screen_size[1])),
         )
 
 

@@ -1,6 +1,7 @@
 """A trained run, and all that belongs to it."""
 
 import logging
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ import xxhash
 from cswm_data.buffer import Buffer
 from cswm_data.episode import Episode, StepCounts
 from cswm_envs.errors import InputError
+from cswm_envs.resize import FrameReducer
 from cswm_rl.data.trajectories import DEFAULT_MEMORY_GB, Index, Trajectories
 from cswm_rl.models.world_model import WorldModel, new_model
 from cswm_rl.parts.finding import source_fingerprints
@@ -103,7 +105,7 @@ class Run:
 
     @cached_property
     def data(self) -> Trajectories:
-        data = Trajectories(self.buffers, self.record.recipe.stacking, self._memory_gb)
+        data = self.record.read(self.buffers, self._memory_gb)
         require_unchanged(self.buffers, self.record, self.path)
         return data
 
@@ -118,8 +120,13 @@ class Run:
         return scorable(self.data, split_episodes(self.buffers, self.record.data)[1], self.seen)
 
     def held_out_episodes(self) -> list[Episode]:
+        """With frames in colour, and of the model's size."""
         places = [(buffer, number) for buffer in self.buffers for number in range(len(buffer))]
-        return [places[episode][0][places[episode][1]] for episode in self.held_out]
+        wanted, episodes = replace(self.record.observation, palette=None), []
+        for buffer, number in (places[episode] for episode in self.held_out):
+            episode = buffer[number]
+            episodes.append(replace(episode, frames=FrameReducer(buffer.info.observation, wanted)(episode.frames)))
+        return episodes
 
     @cached_property
     def seen(self) -> Seen:

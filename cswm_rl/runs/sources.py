@@ -1,7 +1,6 @@
 """The buffers behind a run: finding them again, and checking that they fit together."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from cswm_data.buffer import Buffer
@@ -20,9 +19,7 @@ def require_same_kind(buffer: Buffer, other: BufferInfo | RunRecord, other_name:
         and info.actions.size < other.actions.size
     )
     ignored = isinstance(other, RunRecord) and other.imported and other.recipe.action_mode == "ignored"
-    if not (info.actions == other.actions or fewer or ignored) or replace(info.observation, sticky=0) != replace(
-        other.observation, sticky=0
-    ):
+    if not (info.actions == other.actions or fewer or ignored) or not info.can_show(other.observation):
         raise InputError(
             f"{buffer.path} does not match {other_name}. Collect it with the same settings.\n"
             f"  {buffer.path}: {info.observation}, {info.actions}\n"

@@ -112,7 +112,7 @@ class SlotExtractor(SlotReader):
     def forward(self, observations: Any) -> Tensor:
         images = observations[self._image_key] if self._image_key else observations
         # SB3 divides by 255 unless the policy has normalize_images=False, and does not tell the extractor.
-        pixels = images * torch.where((images > 1).any(), 1.0, 255.0)
+        pixels = images * torch.where(images.amax() > 1, 1.0, 255.0)
         features = [self.readout(self.encoder(pixels)), *([self.lane(pixels)] if self.lane else [])]
         features += [observations[key] for key in self._other_keys]
         return torch.cat([part.flatten(1) for part in features], dim=1)
@@ -130,7 +130,7 @@ def policy_kwargs(
     *,
     same_env: bool = True,
     image_key: str | None = None,
-    readout: Part = "flat",
+    readout: Part | None = None,
     readout_options: dict[str, Any] | None = None,
     model: WorldModel | None = None,
     lane: Lane | None = None,
@@ -140,13 +140,14 @@ def policy_kwargs(
 
     ``frozen=False`` fine-tunes the encoder. ``same_env=False`` accepts any env whose images have the right shape.
     ``image_key`` names the image in a Dict observation; its other entries are flattened and follow the slots.
-    ``readout="set"`` pools the slots through a trainable MLP, and a class or ``module:Class`` is your own read-out.
+    ``readout`` is ``"objects"`` where slots are objects, and else ``"flat"``, the slots in a row. ``"set"`` pools them
+    through a trainable MLP, and a class or ``module:Class`` is your own.
     ``model`` takes the place of the run's own. A ``lane``'s features follow the slots.
     ``others``, such as ``net_arch``, go to the policy.
     """
     run = Run.of(run)
     model = model or run.model
-    arguments = reader_arguments(model.spec, readout, readout_options) | {
+    arguments = reader_arguments(model.spec, readout or model.spec.usual_readout, readout_options) | {
         "view": to_json(run.view),
         "weights": tensor_bytes(model.encoder.state_dict()),
         "frozen": frozen,

@@ -10,6 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from cswm_envs.errors import InputError
+from cswm_rl.models.encoders.base import extras_of
 from cswm_rl.models.world_model import chosen_outcomes
 from cswm_rl.runs.run import Run, RunLike
 from cswm_rl.sb3.slot_env import slot_space
@@ -25,7 +26,7 @@ class ImaginedEnv(VecEnv):
 
     Each episode starts from a real state of the run's training data. It is truncated after ``horizon`` steps,
     because predictions drift, and an agent would learn to use their faults. For the same reason, one whose slots
-    leave the range of the data ends at once, with the lowest reward.
+    leave the range of the data ends at once, with the lowest reward. An object that leaves the frame just vanishes.
     """
 
     render_mode = None
@@ -49,7 +50,10 @@ class ImaginedEnv(VecEnv):
         ]
 
     def _observations(self) -> NDArray[np.float32]:
-        return self._history[:, -1].flatten(1).numpy().copy()
+        return self._as_observed(self._history[:, -1])
+
+    def _as_observed(self, slots: torch.Tensor) -> NDArray[np.float32]:
+        return extras_of(self.simulator.model.encoder).as_encoded(slots).flatten(1).numpy().copy()
 
     def reset(self) -> NDArray[np.float32]:
         if self._seeds[0] is not None:
@@ -63,7 +67,7 @@ class ImaginedEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         model, history, actions = self.simulator.model, self._history, self._actions
-        rewards, ending = self.simulator.heads(history[:, -1], model.action_vectors(actions))
+        rewards, ending = self.simulator.heads(model.summarise(history[:, -1]), model.action_vectors(actions))
         if model.spec.outcomes > 1:
             outcomes, logits = model.outcomes(history, actions)
             following = chosen_outcomes(
@@ -71,17 +75,20 @@ class ImaginedEnv(VecEnv):
             )
         else:
             following = model.unroll(history, actions[:, None], 1)[:, 0]
-        low, high = self.simulator.bounds
-        bounded = following.clamp(low - LEEWAY * (high - low), high + LEEWAY * (high - low))
-        lost, following = (bounded != following).flatten(1).any(dim=1), bounded
+        lost = torch.zeros(self.num_envs, dtype=torch.bool)
+        if self.simulator.bounds:
+            low, high = self.simulator.bounds
+            bounded = following.clamp(low - LEEWAY * (high - low), high + LEEWAY * (high - low))
+            lost, following = (bounded != following).flatten(1).any(dim=1), bounded
         rewards = rewards.masked_fill(lost, self.simulator.heads.lowest)
         self._history, self._ages = torch.cat([history[:, 1:], following[:, None]], dim=1), self._ages + 1
         terminated = lost.numpy() | (self._rng.random(self.num_envs) < ending.sigmoid().numpy())
-        dones, last = terminated | (self._ages >= self._horizon), following.flatten(1).numpy()
+        dones = terminated | (self._ages >= self._horizon)
+        lasts = self._as_observed(following[dones])
         infos: list[dict[str, Any]] = [{} for _ in dones]
-        for env in np.flatnonzero(dones):
+        for env, last in zip(np.flatnonzero(dones), lasts, strict=True):
             infos[env] = {
-                "terminal_observation": last[env],
+                "terminal_observation": last,
                 "TimeLimit.truncated": not terminated[env],
                 LEFT_THE_DATA: bool(lost[env]),
             }

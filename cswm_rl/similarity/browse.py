@@ -58,7 +58,9 @@ class _Collection:
     def __init__(self, opened: Run) -> None:
         self.run, self.record, self.model = opened.path, opened.record, opened.model
         run, buffers = opened.path, opened.buffers
-        self.data = Trajectories(buffers, replace(self.record.recipe.stacking, depth=1))
+        self.data = Trajectories(
+            buffers, replace(self.record.recipe.stacking, depth=1), observation=self.record.observation
+        )
         require_unchanged(buffers, self.record, run)
         self._names = json.loads((run / NAMES).read_bytes()) if buffers[0].path == (run / IMAGES).resolve() else None
         self._distinct = np.sort(np.unique(self.data.frame_ids, return_index=True)[1])
@@ -108,12 +110,12 @@ class _Collection:
         return {"classes": found}, pictured
 
 
-def _picture(rows: list[list[Frame]]) -> Image.Image:
+def _picture(rows: list[list[Frame]], palette: str | None) -> Image.Image:
     grid = np.full((len(rows), max(map(len, rows)), *rows[0][0].shape), 255, np.uint8)
     for line, frames in zip(grid, rows, strict=True):
         line[: len(frames)] = frames
     zoom = max(1, PICTURED_SIDE // max(grid.shape[3:]))
-    return Image.fromarray(tiled(as_rgb(grid).repeat(zoom, axis=2).repeat(zoom, axis=3)))
+    return Image.fromarray(tiled(as_rgb(grid, palette).repeat(zoom, axis=2).repeat(zoom, axis=3)))
 
 
 def browse(config: BrowseConfig) -> dict[str, Any]:
@@ -135,5 +137,5 @@ def browse(config: BrowseConfig) -> dict[str, Any]:
             result, rows = images.between(list(map(images.frame, config.between)), config.count)
         else:
             result, rows = images.classes(config.count)
-        _picture(rows).save(temporary, "PNG")
+        _picture(rows, images.record.observation.palette).save(temporary, "PNG")
     return result | {"picture": str(out)}

@@ -68,7 +68,7 @@ def starting_features(start: str, data: Trajectories, rows: Index) -> Vectors:
 def embedded(model: WorldModel, frames: NDArray[np.uint8]) -> Vectors:
     """Each frame fills the whole of the model's stack, so that time plays no part."""
     with torch.no_grad():
-        return model.encode(np.tile(frames, (1, model.spec.stack, 1, 1))).flatten(1).cpu().numpy()
+        return model.summarise(model.encode(np.tile(frames, (1, model.spec.stack, 1, 1)))).cpu().numpy()
 
 
 def embeddings(model: WorldModel, data: Trajectories, rows: Index) -> Vectors:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 import torch
 
 from cswm_data.buffer import Buffer
@@ -63,9 +64,22 @@ def _source(config: SimilarityConfig) -> Path:
     return source
 
 
-def _first_features(start: str, data: Trajectories, device: torch.device) -> Callable[[Index], Vectors]:
+def _first_features(start: str, data: Trajectories, device: torch.device) -> tuple[Callable[[Index], Vectors], Seen]:
+    """With what they were learned from."""
     if start in STARTS:
-        return partial(starting_features, start, data)
+        return partial(starting_features, start, data), Seen()
+    if not Path(start).is_dir():
+        raise InputError(f"--start must be {', '.join(STARTS)} or a run's folder, not {start}.")
+    run, (buffer,) = Run(start), data.buffers
+    theirs, wanted = data, run.record.observation
+    if wanted.frame_shape != data.frames.shape[1:]:
+        if not buffer.info.can_show(wanted):
+            raise InputError(
+                f"{start} takes frames of {wanted.frame_shape}, and these are {data.frames.shape[1:]}. Use --start hog."
+            )
+        theirs = Trajectories([buffer], StackSpec(1), observation=wanted)
+    seen = run.seen | Seen.of(data, np.flatnonzero(run.seen.has_episodes(theirs)))
+    return partial(embeddings, run.load_model(device), theirs), seen
     if not Path(start).is_dir():
         raise InputError(f"--start must be {', '.join(STARTS)} or a run's folder, not {start}.")
     if (shape := (run := Run(start)).record.observation.frame_shape) != data.frames.shape[1:]:
@@ -76,7 +90,7 @@ def _first_features(start: str, data: Trajectories, device: torch.device) -> Cal
 def _recipe(config: SimilarityConfig, images: int) -> Recipe:
     encoder = str(config.encoder)
     return replace(
-        PRESETS["default"],
+        PRESETS["keypoint"],
         **ENCODER_ALONE,
         encoder=encoder,
         encoder_options=all_options("encoder", encoder, config.encoder_options),
@@ -93,8 +107,8 @@ def _recipe(config: SimilarityConfig, images: int) -> Recipe:
     )
 
 
-def _plan(config: SimilarityConfig, data: Trajectories, out: Path, ancestor: Run | None) -> RunRecord:
-    sources = hold_out(data, PRESETS["default"].holdout, ancestor.seen if ancestor else Seen(), out)
+def _plan(config: SimilarityConfig, data: Trajectories, out: Path, ancestor: Run | None, seen: Seen) -> RunRecord:
+    sources = hold_out(data, PRESETS["default"].holdout, seen, out)
     recipe = _recipe(config, len(data.state_rows(split_episodes(data.buffers, sources)[0])))
     record = new_record("default", recipe, data, sources, ancestor)
     versions = {library: version(library) for library in ("scikit-learn", "scikit-image")}
@@ -111,11 +125,12 @@ def _learn(config: SimilarityConfig, source: Path, output: FolderOutput, device:
         images = folder / f"{IMAGES}{TEMPORARY}"
         tidying.callback(images.unlink, missing_ok=True)
         names = None if h5py.is_hdf5(source) else write_images(config, images)
-        data = Trajectories([Buffer(images if names else source)], StackSpec(1))
-        first_features = _first_features(str(config.start), data, device)
+        buffer = Buffer(images if names else source)
+        data = Trajectories([buffer], StackSpec(1), observation=buffer.info.small_observation)
+        first_features, seen = _first_features(str(config.start), data, device)
         if ancestor and config.digits:
             ancestor.seen.require_new_test_digits(ancestor)
-        record = _plan(config, data, out, ancestor)
+        record = _plan(config, data, out, ancestor, seen)
         if names:
             own = replace(record.data[0], path=(out / IMAGES).resolve(), from_run=Path(IMAGES))
             record = replace(record, data=[own])

@@ -67,7 +67,7 @@ def position_scores(
     )
     if not len(gallery) or not len(queries):
         return {}
-    untrained = untrained_model(model.spec, 0, torch.from_numpy(data.frames[gallery[:MOST_QUERIES]]))
+    untrained = untrained_model(model, 0, lambda: torch.from_numpy(data.frames[gallery[:MOST_QUERIES]]))
     neighbours = {
         "hog": pairwise_distances_argmin(hog_features(data, queries), hog_features(data, gallery)),
         name: pairwise_distances_argmin(embeddings(model, data, queries), embeddings(model, data, gallery)),

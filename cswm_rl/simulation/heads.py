@@ -21,18 +21,26 @@ PREDICTED_STEPS, PREDICTED_SHARE, MOST_WINDOWS, BLOCK_WINDOWS = 20, 2, 20_000, 5
 
 
 class Heads(nn.Module):
-    """From slots and an action vector, to the step's expected reward and the logit of its ending the episode."""
+    """From a summary of slots and an action vector, to the step's expected reward and the logit of an ending."""
 
-    def __init__(self, inputs: int, rewards: Tensor) -> None:
+    centres: Tensor
+    spreads: Tensor
+
+    def __init__(self, summaries: Tensor, actions: int, rewards: Tensor) -> None:
         super().__init__()
+        inputs = summaries.shape[1] + actions
+        self.register_buffer("centres", summaries.mean(dim=0))
+        self.register_buffer("spreads", summaries.std(dim=0, correction=0) + 1e-6)
         self.reward_mean, self.reward_spread = float(rewards.double().mean()), float(rewards.double().std(correction=0))
         self.lowest, self.highest = float(rewards.min()), float(rewards.max())
         self.network = nn.Sequential(
             nn.Linear(inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 2)
         )
 
-    def forward(self, slots: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        reward, ending = self.network(torch.cat([slots.flatten(-2), actions], dim=-1)).unbind(-1)
+    def forward(self, summaries: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        reward, ending = self.network(torch.cat([(summaries - self.centres) / self.spreads, actions], dim=-1)).unbind(
+            -1
+        )
         reward = self.reward_mean + self.reward_spread * reward
         return reward if self.training else reward.clamp(self.lowest, self.highest), ending
 
@@ -47,17 +55,17 @@ class Simulator:
     slots: EncodedStates
     starts: Index
     """The rows of the training episodes at which an action was taken."""
-    bounds: tuple[Tensor, Tensor]
-    """The least and greatest value that each number of the slots has there."""
+    bounds: tuple[Tensor, Tensor] | None
+    """The least and greatest value that each number of the slots has there, unless those are objects."""
     held_out_reward_r2: float | None
 
 
-def _fit(heads: Heads, slots: Tensor, actions: Tensor, rewards: Tensor, endings: Tensor) -> None:
+def _fit(heads: Heads, states: Tensor, actions: Tensor, rewards: Tensor, endings: Tensor) -> None:
     optimiser = Optimiser(heads, MuonOptions(), LEARNING_RATE)
-    steps = min(max(EPOCHS * len(slots) // BATCH, FEWEST_STEPS), MOST_STEPS)
+    steps = min(max(EPOCHS * len(states) // BATCH, FEWEST_STEPS), MOST_STEPS)
     for step in range(steps):
-        chosen = torch.randint(len(slots), (BATCH,))
-        reward, ending = heads(slots[chosen], actions[chosen])
+        chosen = torch.randint(len(states), (BATCH,))
+        reward, ending = heads(states[chosen], actions[chosen])
         reward_loss = ((reward - rewards[chosen]) / (heads.reward_spread or 1)).square().mean()
         heads.zero_grad()
         (reward_loss + F.binary_cross_entropy_with_logits(ending, endings[chosen])).backward()
@@ -66,19 +74,21 @@ def _fit(heads: Heads, slots: Tensor, actions: Tensor, rewards: Tensor, endings:
 
 
 def _predicted(model: WorldModel, data: Trajectories, slots: EncodedStates, episodes: Index) -> tuple[Index, Tensor]:
-    """Rows, and the slots that open-loop rollouts predict there.
+    """Rows, and summaries of the slots that open-loop rollouts predict there.
 
     The heads will be asked about such slots, and a head that has seen only true ones misreads their blur.
     """
     assert data.actions is not None
     steps = min(PREDICTED_STEPS, int(np.median(data.steps[episodes])) - 1)
     if steps < 1:
-        return episodes[:0], slots[episodes[:0]]
+        return episodes[:0], slots.summaries(episodes[:0])
     starts = np.random.RandomState(0).permutation(data.window_starts(episodes, steps + 1))
     starts = starts[: min(MOST_WINDOWS, 1 + PREDICTED_SHARE * data.steps[episodes].sum() // steps)]
     paths = [
-        model.rollout(
-            slots[data.history_rows(block, model.spec.memory)], data.actions[block[:, None] + np.arange(steps)]
+        model.summarise(
+            model.rollout(
+                slots[data.history_rows(block, model.spec.memory)], data.actions[block[:, None] + np.arange(steps)]
+            )
         )
         for block in np.array_split(starts, 1 + len(starts) // BLOCK_WINDOWS)
     ]
@@ -103,12 +113,15 @@ def load_simulator(run: Run) -> Simulator:
     later, predictions = _predicted(model, data, slots, training)
     rows = np.concatenate([starts, later])
     with seeded(record.recipe.seed), torch.enable_grad(), torch_threads(1):
-        heads = Heads(model.spec.features + actions.shape[1], rewards[starts])
-        _fit(heads, torch.cat([slots[starts], predictions]), actions[rows], rewards[rows], endings[rows])
+        heads = Heads(slots.summaries(starts), actions.shape[1], rewards[starts])
+        _fit(heads, torch.cat([slots.summaries(starts), predictions]), actions[rows], rewards[rows], endings[rows])
     heads.eval().requires_grad_(False)
     r2 = None
     if len(tests) > 1 and rewards[tests].var() > 0:
         r2 = float(
-            1 - F.mse_loss(heads(slots[tests], actions[tests])[0], rewards[tests]) / rewards[tests].var(correction=0)
+            1
+            - F.mse_loss(heads(slots.summaries(tests), actions[tests])[0], rewards[tests])
+            / rewards[tests].var(correction=0)
         )
-    return Simulator(model, heads, data, slots, starts, (slots[starts].amin(dim=0), slots[starts].amax(dim=0)), r2)
+    bounds = None if model.spec.has_objects else slots[starts].aminmax(dim=0)
+    return Simulator(model, heads, data, slots, starts, bounds, r2)

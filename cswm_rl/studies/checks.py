@@ -17,7 +17,7 @@ from cswm_rl.runs.run import Run
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.initial_weights import with_shape_of
 from cswm_rl.training.new_run import fit_model
-from cswm_rl.training.presets import recipe_for, with_options
+from cswm_rl.training.presets import preset_name, recipe_for, with_options
 
 LONG_EPISODE = 1000
 
@@ -29,10 +29,10 @@ def collected_info(config: CollectConfig) -> BufferInfo:
 
 
 def check_training(config: TrainConfig, info: BufferInfo) -> Recipe:
-    recipe = recipe_for(config, info, LONG_EPISODE)
+    recipe = recipe_for(preset_name(config), config, info, LONG_EPISODE)
     recipe = with_shape_of(Run(config.init).record, recipe) if config.init else recipe
     recipe = fit_model(with_options(recipe, config), config, info.actions)
-    RunRecord(0, "default", recipe, info.observation, info.actions, info.env, [], {}).model_spec  # noqa: B018
+    RunRecord(0, "default", recipe, info.small_observation, info.actions, info.env, [], {}).model_spec  # noqa: B018
     return recipe
 
 

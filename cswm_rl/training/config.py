@@ -28,13 +28,14 @@ class TrainConfig:
     name: str | None = None
     """Short for --out runs/NAME."""
     preset: PresetName | None = None
-    """default or keypoint; paper for the 2019 model, which its extractors imply; or thesis for that of Luz (2020)."""
+    """default, whose slots are objects; keypoint, which the data or a flag that only it has may imply; paper for the
+    2019 model, which its extractors imply; or thesis for that of Luz (2020)."""
     init: Path | None = None
     """A run to start from. The model takes its shape, and its weights."""
     ignore_actions: bool = False
     """Make predictions independent of actions. Implied by a buffer that has none."""
     objective: Part | None = None
-    """rollout, hinge, nt-xent, autoencoder, vae; scn, simclr or vince for an encoder alone; or module:Class."""
+    """tracks, rollout, hinge, nt-xent, autoencoder, vae; scn, simclr or vince for an encoder alone; or module:Class."""
     temperature: PositiveFloat | None = None
     """Of nt-xent, simclr and vince. Default: 0.1."""
     augment: tuple[Augmentation, ...] | None = None
@@ -44,7 +45,7 @@ class TrainConfig:
     negatives: Negatives | None = None
     """What a state is contrasted with: any other, the same step of another episode, or another step of its own."""
     steps: PositiveInt | None = None
-    """Optimiser updates. Default: 3,000 to 8,000, by the number of distinct observations."""
+    """Optimiser updates. Default: by the data, from 800 to 2,400 for objects and 3,000 to 8,000 for keypoints."""
     epochs: PositiveInt | None = None
     """Passes over the training windows, in place of --steps."""
     seed: Seed | None = None
@@ -52,13 +53,13 @@ class TrainConfig:
     holdout: Share | None = None
     """The share of the steps to keep for scoring, as whole episodes. Default: 0.1."""
     encoder: Part | None = None
-    """keypoint; looks, which keeps appearance and not place; the paper's small, medium or large; or module:Class."""
+    """objects; keypoint; looks, which keeps appearance alone; the paper's small, medium or large; or module:Class."""
     slot_attention: Literal["maps", "slots", "features"] | None = None
     """With the paper's extractors: Slot Attention in place of the MLP, after it, or over a full feature map."""
     looks: Count | None = None
     """Slots of appearance beside the keypoints. Default: 12 if the buffer has no actions and no shape is given."""
     transition: Part | None = None
-    """joint, paper or module:Class."""
+    """objects, joint, paper or module:Class."""
     action_mode: Literal["copied", "factored"] | None = None
     """Give every slot the whole action, or give each slot its own part of it."""
     copy_action: bool = False
@@ -66,13 +67,13 @@ class TrainConfig:
     action_dim: PositiveInt | None = None
     """As in the 2019 code: each slot takes this many actions, factored unless --copy-action is given."""
     num_objects: PositiveInt | None = None
-    """Slots, K."""
+    """Slots, K. With --preset default, the most objects in a frame; alone, it implies keypoint, as does the next."""
     embedding_dim: PositiveInt | None = None
     """Numbers in a slot, D."""
     hidden_dim: PositiveInt | None = None
     """Hidden units."""
     stack: Annotated[int, Meta(ge=1, le=5)] | None = None
-    """Frames in an observation, up to 5. Default: 3, or 2 if episodes are short."""
+    """Frames in an observation, up to 5. Default: 2 for objects; for keypoints 3, or 2 if episodes are short."""
     memory: Few | None = None
     """States that the transition sees. Default: 1."""
     outcomes: Few | None = None

@@ -36,6 +36,8 @@ def start_from(run: Run, model: WorldModel) -> None:
             f"The encoder of {run} takes {earlier.spec.observation_shape} observations, and does not fit this model, "
             f"which takes {model.spec.observation_shape}. Use frames of its size, and its stack."
         )
+    if earlier.spec.has_objects and earlier.spec.palette != model.spec.palette:
+        raise InputError(f"{run} finds objects in frames of other settings than these. Leave --init out.")
     try:
         model.encoder.load_state_dict(earlier.encoder.state_dict())
     except RuntimeError as error:

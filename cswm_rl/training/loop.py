@@ -48,7 +48,10 @@ def _held_out_scores(model: WorldModel, data: Trajectories, episodes: Index) -> 
     if not len(episodes):
         return {}
     rollouts = Rollouts(model, data, episodes[data.steps[episodes].cumsum() - data.steps[episodes] < SCORED_STEPS])
-    scores = {f"collapse/{name}": value for name, value in collapse_measures(rollouts.slots[rollouts.starts]).items()}
+    scores = {
+        f"collapse/{name}": value
+        for name, value in collapse_measures(rollouts.slots.summaries(rollouts.starts)).items()
+    }
     for horizon, predictions in rollouts.predictions.items():
         ranked = rank_scores(rollouts.ranks(predictions, horizon), [1])
         scores |= {f"held_out/{name}_after_{horizon}": value for name, value in ranked.items()}

@@ -22,7 +22,7 @@ from cswm_rl.runs.run import Run
 from cswm_rl.runs.seen import Seen, steps_in
 from cswm_rl.runtime import ranks
 from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.presets import preset_name
+from cswm_rl.training.presets import keypoint_flags
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,13 @@ def uses_temperature(objective: str) -> bool:
 def fit_model(recipe: Recipe, config: TrainConfig, actions: ActionSpec) -> Recipe:
     if actions.kind == "none":
         recipe = replace(recipe, action_mode="ignored")
+    if recipe.encoder == "objects" and (flags := keypoint_flags(recipe)):
+        raise InputError(f"A model of objects cannot take this {' or '.join(flags)}. Use --preset keypoint alone.")
+    if recipe.encoder != "objects" and (recipe.transition == "objects" or recipe.objective == "tracks"):
+        raise InputError(
+            f"The objects transition and the tracks objective need slots that are objects, which the {recipe.encoder} "
+            "encoder does not give. Leave them out."
+        )
     if recipe.action_mode == "factored" and actions.size % recipe.num_objects:
         raise InputError(
             f"{actions} cannot be factored over {recipe.num_objects} slots. Change --num-objects or --action-mode."
@@ -115,7 +122,7 @@ def new_record(
         FORMAT_VERSION,
         preset,
         recipe,
-        info.observation,
+        data.observation,
         info.actions,
         info.env,
         sources,
@@ -124,12 +131,13 @@ def new_record(
         reward_scale=RewardScale.of(data.by_row("rewards")[rows], bool(data.by_row("terminated")[rows].any())),
         real_steps=(ancestor.real_steps if ancestor else {}) | steps_in(data.buffers),
         part_sources=source_fingerprints(recipe.parts.values()),
+        screen_size=info.screen_size,
     )
 
 
-def plan_run(config: TrainConfig, recipe: Recipe, data: Trajectories, out: Path) -> RunRecord:
+def plan_run(config: TrainConfig, preset: str, recipe: Recipe, data: Trajectories, out: Path) -> RunRecord:
     init = Run(config.init) if config.init else None
     sources = hold_out(data, recipe.holdout, init.seen if init else Seen(), out)
     recipe = fit_recipe(recipe, config, data, split_episodes(data.buffers, sources)[0])
-    record = new_record(preset_name(config), recipe, data, sources, init)
+    record = new_record(preset, recipe, data, sources, init)
     return replace(record, init=config.init and config.init.resolve())

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import torch
 
@@ -13,6 +12,7 @@ from cswm_data.counts import counted
 from cswm_data.output import FolderOutput
 from cswm_data.schema import differences
 from cswm_envs.errors import InputError
+from cswm_envs.spec import ObservationSpec
 from cswm_rl.data.trajectories import DEFAULT_MEMORY_GB, Trajectories
 from cswm_rl.runs.holding_out import split_episodes
 from cswm_rl.runs.recipe import Recipe
@@ -24,12 +24,12 @@ from cswm_rl.runs.tensor_files import read_tensors
 from cswm_rl.runtime.crowding import making_way
 from cswm_rl.runtime.hardware import pick_device
 from cswm_rl.runtime.launch import follows, from_leader, process_group
-from cswm_rl.training.config import PresetName, TrainConfig
+from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.initial_weights import with_shape_of
 from cswm_rl.training.loop import follow_loop, run_loop
 from cswm_rl.training.new_run import fit_recipe, plan_run
 from cswm_rl.training.options import complete_options, only_buffer
-from cswm_rl.training.presets import preset_name, preset_recipe, with_options
+from cswm_rl.training.presets import fitting_preset, with_options
 from cswm_rl.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -68,13 +68,16 @@ def fit(
     run_loop(trainer, data, held_out, out, finish)
 
 
-def _recipe(config: TrainConfig, stored: RunRecord | None, buffers: list[Buffer]) -> Recipe:
+def _fitting(
+    config: TrainConfig, stored: RunRecord | None, buffers: list[Buffer]
+) -> tuple[str, Recipe, ObservationSpec]:
     if stored:
-        return with_options(stored.recipe, config)
-    recipe = preset_recipe(config, buffers)
+        preset = stored.preset if config.preset in (None, "default") and stored.preset == "keypoint" else config.preset
+        return preset or stored.preset, with_options(stored.recipe, config), stored.observation
+    preset, recipe, observation = fitting_preset(config, buffers)
     if config.init:
         recipe = with_shape_of(Run(config.init).record, recipe)
-    return with_options(recipe, config)
+    return preset, with_options(recipe, config), observation
 
 
 def _lead(config: TrainConfig, out: Path, device: torch.device) -> None:
@@ -86,27 +89,29 @@ def _lead(config: TrainConfig, out: Path, device: torch.device) -> None:
         raise InputError(f"{out} was not written by cswm-train, which cannot resume it. Choose another --out.")
     if earlier and stored:
         earlier.note_changed_parts()
-        config = replace(
-            config, preset=config.preset or cast(PresetName, stored.preset), init=config.init or stored.init
-        )
+        config = replace(config, init=config.init or stored.init)
         buffers = [Buffer(path) for path in config.data] or find_buffers(out, stored)
     elif config.resume and config.out and not config.data:
         raise InputError(f"{out} holds no run, so there is none to resume. Check --out, or give --data to start one.")
     else:
         buffers = [Buffer(path) for path in config.data or [only_buffer()]]
     for buffer in buffers[1:]:
-        require_same_kind(buffer, buffers[0].info, buffers[0].path)
-    recipe = _recipe(config, stored, buffers)
-    data = Trajectories(buffers, recipe.stacking, config.memory_gb or DEFAULT_MEMORY_GB)
+        require_same_kind(
+            buffer, replace(buffers[0].info, observation=buffers[0].info.small_observation), buffers[0].path
+        )
+    preset, recipe, observation = _fitting(config, stored, buffers)
+    for buffer in buffers if stored or config.init else ():
+        require_same_kind(buffer, replace(buffer.info, observation=observation), out if stored else str(config.init))
+    data = Trajectories(buffers, recipe.stacking, config.memory_gb or DEFAULT_MEMORY_GB, observation)
     if stored:
         require_unchanged(buffers, stored, out)
-    record = stored or plan_run(config, recipe, data, out)
+    record = stored or plan_run(config, preset, recipe, data, out)
     training, _ = split_episodes(buffers, record.data)
     if stored:
         asked = fit_recipe(recipe, config, data, training)
         init = config.init and config.init.resolve()
         spelled_out = replace(stored, recipe=with_options(stored.recipe, TrainConfig()))
-        require_same_run(spelled_out, replace(stored, preset=preset_name(config), recipe=asked, init=init), out)
+        require_same_run(spelled_out, replace(stored, preset=preset, recipe=asked, init=init), out)
     with output.writing() as folder:
         if (folder / WEIGHTS).exists():
             log.info("%s is already complete.", out)
@@ -123,7 +128,7 @@ def _follow(config: TrainConfig, out: Path, device: torch.device) -> None:
     if orders := from_leader():
         record, state = orders
         buffers = [Buffer(path) for path in config.data] or find_buffers(out, record)
-        data = Trajectories(buffers, record.recipe.stacking, config.memory_gb or DEFAULT_MEMORY_GB)
+        data = record.read(buffers, config.memory_gb or DEFAULT_MEMORY_GB)
         require_unchanged(buffers, record, out)
         follow_loop(Trainer(record, data, split_episodes(buffers, record.data)[0], device, state=state))
 

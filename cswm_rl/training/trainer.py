@@ -14,6 +14,7 @@ from cswm_rl.data.feeds import ResidentFeed
 from cswm_rl.data.trajectories import Index, Trajectories
 from cswm_rl.models.calibration import ADAPTATION_FRAMES, CALIBRATION_ROWS, calibrate
 from cswm_rl.models.encoders.base import extras_of
+from cswm_rl.models.objects.footage import CLIPS, Footage
 from cswm_rl.models.world_model import WorldModel, new_model
 from cswm_rl.objectives.objective import Objective, Task
 from cswm_rl.optim.optimiser import Optimiser, optimiser_options
@@ -36,6 +37,15 @@ def _is_capturable(part: type) -> bool:
     return bool(vars(part).get("capturable") if users else getattr(part, "capturable", False))
 
 
+def _footage(model: WorldModel, data: Trajectories, rows: Index, rng: np.random.Generator) -> Footage:
+    lasts = rng.permutation(rows)[:CLIPS, None]
+    tops = data.top_row[data.episode_of_row[lasts]]
+    clips, actions = np.maximum(lasts + np.arange(-2, 1), tops), None
+    if data.actions is not None and model.spec.action_mode != "ignored":
+        actions = model.action_vectors(torch.from_numpy(data.actions[np.maximum(clips - 1, tops)]))
+    return Footage(data.frames.__getitem__, clips, actions, data.observation.palette)
+
+
 class Trainer:
     def __init__(
         self,
@@ -55,11 +65,16 @@ class Trainer:
         self._calibration_rows = torch.from_numpy(calibration_rows).to(device)
         self.model = new_model(record.model_spec, recipe.seed)
         encoder = extras_of(self.model.encoder)
-        encoder.adapt(torch.from_numpy(data.frames[rng.choice(rows, ADAPTATION_FRAMES)]))
+        if state:  # An objective may take what it needs from the model as it is built.
+            self.model.load_state_dict({name: state[f"model.{name}"] for name in self.model.state_dict()})
+        else:
+            encoder.adapt(torch.from_numpy(data.frames[rng.choice(rows, ADAPTATION_FRAMES)]))
         if record.init and not state:
             start_from(Run(record.init), self.model)
+        elif self.model.spec.has_objects and not state:
+            self.model.study(_footage(self.model, data, rows, rng))
         with seeded(recipe.seed + 1):
-            task = Task(self.model, data, rows, recipe.seed, recipe.temperature)
+            task = Task(self.model, data, rows, recipe.seed, recipe.temperature, recipe.window)
             self.objective = (
                 objective(task) if objective else build("objective", recipe.objective, task, recipe.objective_options)
             )
@@ -70,11 +85,13 @@ class Trainer:
             recipe.learning_rate,
             self._bfloat16,
         )
-        self._sampler = WindowSampler(data, episodes, recipe.sampling, encoder.patch_grid, device)
+        needs_frames = getattr(self.objective, "needs_frames", True)
+        self._sampler = WindowSampler(data, episodes, recipe.sampling, encoder.patch_grid, device, needs_frames)
         self._gradients: Differentiate = self._differentiate
         parts = (self.model.encoder, self.model.transition or self.objective, self.objective)
         capturable = all(_is_capturable(type(part)) for part in parts)
-        if capturable and isinstance(self._sampler.feed, ResidentFeed) and not ranks.are_several():
+        resident = isinstance(self._sampler.feed, ResidentFeed) or (device.type == "cuda" and not needs_frames)
+        if capturable and resident and not ranks.are_several():
             self._gradients = Replayed(self._differentiate, device)
         self._precision = whole_float32 if recipe.precision == "float32" else nullcontext
         if state:

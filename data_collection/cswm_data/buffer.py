@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from cswm_data.chunks import STRIP_FRAMES, blocks_of_strips, is_in_strips
 from cswm_data.episode import (
     FORMAT_NAME,
     FORMAT_VERSION,
@@ -96,19 +97,22 @@ class Buffer:
     def scan_frames(self, sink: Callable[[NDArray[np.uint8]], None] | None = None) -> NDArray[np.uint64]:
         """Reads every frame in blocks, passing each block to ``sink`` if given, and returns a hash of each."""
         parts = []
-        for block in self._frame_blocks():
+        for _, block in self.frame_blocks():
             parts.append(frame_ids(block))
             if sink:
                 sink(block)
         self.__dict__["frame_hashes"] = hashes = np.concatenate(parts)
         return hashes
 
-    def _frame_blocks(self) -> Iterator[NDArray[np.uint8]]:
+    def frame_blocks(self, most: int = MOST_FRAMES) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        """Frames in a row, each block with the number of its first. If there are more blocks, some spread evenly."""
         with self._open() as file:
             frames = file["frames"]
-            rows = max(1, BLOCK_BYTES // frames[0].nbytes)
-            for start in range(0, len(frames), rows):
-                yield frames[start : start + rows]
+            rows = max(1, min(STRIP_FRAMES, BLOCK_BYTES // frames[0].nbytes))
+            firsts = range(0, len(frames), STRIP_FRAMES if (strips := is_in_strips(frames)) else rows)
+            firsts = firsts[:: -(-len(firsts) // most)]
+            blocks = blocks_of_strips(frames, firsts) if strips else (frames[first : first + rows] for first in firsts)
+            yield from zip(firsts, blocks, strict=True)
 
     @cached_property
     def frame_hashes(self) -> NDArray[np.uint64]:

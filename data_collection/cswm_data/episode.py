@@ -35,6 +35,19 @@ class BufferInfo:
     """How the paper, or the file that was imported, stacks these frames. The paper preset follows it."""
     action_bounds: Bounds | None = None
     """Of continuous actions, if the source declared them."""
+    screen_size: tuple[int, int] | None = None
+    """Of the env's screen before any crop, if it is known."""
+    small_size: tuple[int, int] | None = None
+    """What models that read whole images shrink the frames to. None if their size was chosen, or is small."""
+
+    @property
+    def small_observation(self) -> ObservationSpec:
+        return replace(self.observation, size=self.small_size or self.observation.size)
+
+    def can_show(self, observation: ObservationSpec) -> bool:
+        """Whether its frames can be turned into such. Sticky actions may differ."""
+        plain = replace(observation, palette=None, sticky=self.observation.sticky)
+        return plain in (self.observation, self.small_observation)
 
 
 @dataclass(frozen=True)

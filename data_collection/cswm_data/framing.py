@@ -7,9 +7,9 @@ from cswm_data.schema import checked
 from cswm_envs.errors import InputError
 from cswm_envs.planes import chosen_planes
 from cswm_envs.resize import FrameMaker, Pixels
-from cswm_envs.spec import ObservationSpec, Planes
+from cswm_envs.spec import LARGEST_KEPT_SIDE, ObservationSpec, Planes
 
-LARGEST_KEPT_SIDE, FITTED_SIDE = 256, 128
+FITTED_SIDE = 128
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cswm_data.framing import Framer, Wanted
 from cswm_data.importers import pictures
 from cswm_envs.errors import InputError
+from cswm_envs.resize import in_palette
 from cswm_envs.spec import ObservationSpec
 
 ATARI_SCREEN = (210, 160)
@@ -31,4 +32,5 @@ def read_as_frame(path: Path, spec: ObservationSpec, screen: tuple[int, ...] = A
         raise InputError(f"There is no image file at {path}.")
     image = pictures.read_picture(path)
     wanted = Wanted(spec.size, spec.crop if image.shape[:2] == screen else None, spec.grey)
-    return np.tile(Framer(image, wanted, path)(image, path), (spec.layers, 1, 1))
+    frames = np.tile(Framer(image, wanted, path)(image, path), (1, spec.layers, 1, 1))
+    return np.asarray(in_palette(frames, spec.palette)[0])

@@ -31,8 +31,8 @@ class GridWorld(gym.Env[NDArray[np.uint8], int]):
     """Action ``4 * i + d`` moves object i up, right, down or left, unless an edge or another object blocks it.
 
     With ``looks`` below ``num_objects``, objects i and i + looks are identical. Copies are renumbered in reading
-    order after every move, so that the image alone tells which one an action means. With ``fewest_objects``, each
-    episode keeps a random number of the objects, and the actions of the others do nothing.
+    order after every move, so that the image alone tells which one an action means. Each episode shows a random
+    choice of ``fewest_objects`` to ``most_objects``, and the actions of the others do nothing.
     ``info["positions"]`` is each object's (x, y) cell, or NaN if it is absent. Rewards are zero.
     """
 
@@ -45,14 +45,19 @@ class GridWorld(gym.Env[NDArray[np.uint8], int]):
         fewest_objects: int | None = None,
         num_steps: int = 100,
         render_mode: str | None = None,
+        most_objects: int | None = None,
     ) -> None:
         self._looks = num_objects if looks is None else looks
-        self._fewest = num_objects if fewest_objects is None else fewest_objects
-        if not (1 <= self._looks <= min(num_objects, len(COLOURS)) and 1 <= self._fewest <= num_objects < SIDE**2):
+        self._most = num_objects if most_objects is None else most_objects
+        self._fewest = self._most if fewest_objects is None else fewest_objects
+        if not (
+            1 <= self._looks <= min(num_objects, len(COLOURS))
+            and 1 <= self._fewest <= self._most <= num_objects < SIDE**2
+        ):
             raise InputError(
-                f"The grid takes 1 to {SIDE**2 - 1} objects with 1 to {len(COLOURS)} looks, and neither looks nor "
-                f"fewest_objects may exceed num_objects. Got num_objects={num_objects}, looks={self._looks} and "
-                f"fewest_objects={self._fewest}."
+                f"The grid takes 1 to {SIDE**2 - 1} objects with 1 to {len(COLOURS)} looks, and fewest_objects, "
+                f"most_objects and looks may not exceed num_objects. Got num_objects={num_objects}, "
+                f"looks={self._looks}, fewest_objects={self._fewest} and most_objects={self._most}."
             )
         self.num_objects, self.num_steps, self.render_mode = num_objects, num_steps, render_mode
         self.action_space = gym.spaces.Discrete(len(MOVES) * num_objects)  # type: ignore[assignment]
@@ -66,7 +71,7 @@ class GridWorld(gym.Env[NDArray[np.uint8], int]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
         super().reset(seed=seed)
-        count = self.np_random.integers(self._fewest, self.num_objects + 1)
+        count = self.np_random.integers(self._fewest, self._most + 1)
         self._cells: list[Cell | None] = [None] * self.num_objects
         for number, place in zip(
             self.np_random.permutation(self.num_objects)[:count], self.np_random.permutation(SIDE**2), strict=False

@@ -23,7 +23,9 @@ OWN_ENVS = {
     "cswm/MovingMNIST-v0": OwnEnv(
         "cswm_envs.moving_mnist:MovingMNIST", 6000, ("positions", "labels"), shows_digits=True
     ),
-    "cswm/Shapes-v0": OwnEnv("cswm_envs.shapes:Shapes", 1000, paper_settings=_GRID | {"encoder": "small"}),
+    "cswm/Shapes-v0": OwnEnv(
+        "cswm_envs.shapes:Shapes", 1000, ("positions", "boxes"), paper_settings=_GRID | {"encoder": "small"}
+    ),
     "cswm/Blocks-v0": OwnEnv("cswm_envs.blocks:Blocks", 1000, paper_settings=_GRID | {"encoder": "large"}),
     "cswm/ThreeBody-v0": OwnEnv(
         "cswm_envs.three_body:ThreeBody", 5000, paper_stack=StackSpec(2, "oldest_first"), paper_settings={"epochs": 100}

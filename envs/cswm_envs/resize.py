@@ -1,5 +1,6 @@
 """The one path from an env's screen to a stored frame: crop, resize, colour."""
 
+from dataclasses import replace
 from math import gcd
 from typing import Any
 
@@ -121,15 +122,38 @@ class FrameMaker:
     def __init__(self, screen_shape: tuple[int, ...], spec: ObservationSpec) -> None:
         height, width, channels = self.screen_shape = screen_shape
         self._spec, self._channels = spec, channels // spec.layers
+        self._colour_shape = replace(spec, palette=None).frame_shape
         self._layers = [_LayerMaker((height, width, self._channels), spec) for _ in range(spec.layers)]
 
     def __call__(self, screen: Pixels) -> Pixels:
         if screen.shape != self.screen_shape:
             raise InputError(f"The env's image changed shape, from {self.screen_shape} to {screen.shape}.")
         # Always a copy, because some envs draw every frame into the same array.
-        frame = np.empty(self._spec.frame_shape, np.uint8)
+        frame = np.empty(self._colour_shape, np.uint8)
         stored = len(frame) // len(self._layers)
         for number, layer in enumerate(self._layers):
             planes = screen[..., number * self._channels : (number + 1) * self._channels]
             frame[number * stored : (number + 1) * stored] = layer(planes)
-        return frame
+        return np.asarray(in_palette(frame[None], self._spec.palette)[0])
+
+
+def in_palette(frames: Pixels, palette: str | None) -> Pixels:
+    if not palette:
+        return frames
+    from cswm_envs.palette import numbered  # Collection should not wait for Numba.
+
+    return numbered(frames, palette)
+
+
+class FrameReducer:
+    """Turns stored ``[N, C, H, W]`` frames into those of a spec that differs in its size or its palette."""
+
+    def __init__(self, stored: ObservationSpec, wanted: ObservationSpec) -> None:
+        self._palette = wanted.palette
+        shape, resized = (*stored.size, stored.frame_shape[0]), replace(wanted, crop=None, palette=None)
+        self._resize = None if stored.size == wanted.size else FrameMaker(shape, resized)
+
+    def __call__(self, frames: Pixels) -> Pixels:
+        if self._resize:
+            frames = np.array([self._resize(np.stack(list(frame), axis=2)) for frame in frames])
+        return in_palette(frames, self._palette)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -14,13 +14,21 @@ from cswm_envs.levels import Extent
 from cswm_envs.own_envs import OWN_ENVS
 from cswm_envs.registration import atari_games
 from cswm_envs.screens import ScreenReader, can_render, find_pixels
-from cswm_envs.spec import EnvSettings, ObservationSpec, PixelSource, Planes
+from cswm_envs.spec import LARGEST_KEPT_SIDE, EnvSettings, ObservationSpec, PixelSource, Planes
 
-ATARI_SIZE = (50, 50)
-SMALLEST_SIDE, LARGEST_SIDE = 16, 64
+SMALL_ATARI_SIZE = (50, 50)
+SMALLEST_SIDE, SMALL_SIDE = 16, 64
 PROBED_STEPS = 100
 
 _ATARI_NAME = re.compile(r"(ale_py:)?(?P<space>ale/|cswm/)?(?P<game>.+?)(noframeskip|deterministic)?(-v(?P<v>[045]))?")
+
+
+class Resolved(NamedTuple):
+    env: EnvSettings
+    observation: ObservationSpec
+    screen_size: tuple[int, int]
+    small_size: tuple[int, int] | None
+    """What models that read whole images shrink the frames to."""
 
 
 def _letters(name: str) -> str:
@@ -44,7 +52,7 @@ def _resolve_atari(
     facts = game_facts(game)
     frame_skip = chosen.get("frame_skip", Game.frame_skip if version == "5" else facts.frame_skip)
     spec = ObservationSpec(
-        ATARI_SIZE,
+        SMALL_ATARI_SIZE,
         facts.crop,
         frame_skip=frame_skip,
         max_pool=not facts.is_steady(frame_skip),
@@ -91,12 +99,20 @@ def _resolve_registered(
         settings = find_pixels(settings, env, pixels)
         if not own and settings.pixels == "observation" and not settings.pixel_range:
             settings = _visible(settings, env, pixels)
-    with make_screen_env(settings, ObservationSpec(ATARI_SIZE)) as env:
+    return settings, replace(ObservationSpec(SMALL_ATARI_SIZE), **chosen)
+
+
+def _sized(settings: EnvSettings, spec: ObservationSpec, chosen: dict[str, Any]) -> Resolved:
+    """Frames keep every pixel, since small objects need them, unless the screen is large or a size was chosen."""
+    with make_screen_env(settings, spec) as env:
         height, width, channels = env.observation_space.shape or ()
-    top, bottom, left, right = chosen.get("crop", (0, height, 0, width))
-    rows, columns = (min(max(side, SMALLEST_SIDE), LARGEST_SIDE) for side in (bottom - top, right - left))
+    top, bottom, left, right = spec.crop or (0, height, 0, width)
+    rows, columns = (max(side, SMALLEST_SIDE) for side in (bottom - top, right - left))
+    small = SMALL_ATARI_SIZE if settings.atari else (min(rows, SMALL_SIDE), min(columns, SMALL_SIDE))
     layers = channels if settings.planes == "all" else 1
-    return settings, replace(ObservationSpec((rows, columns), grey=channels == layers, layers=layers), **chosen)
+    size = (rows, columns) if max(rows, columns) <= LARGEST_KEPT_SIDE and layers == 1 else small
+    spec = replace(replace(spec, size=size, grey=channels == layers, layers=layers), **chosen)
+    return Resolved(settings, spec, (height, width), None if "size" in chosen or size == small else small)
 
 
 def resolve(
@@ -106,7 +122,7 @@ def resolve(
     planes: Planes | None = None,
     pixel_range: tuple[float, float] | None = None,
     **chosen: Any,
-) -> tuple[EnvSettings, ObservationSpec]:
+) -> Resolved:
     """The settings for an env's name. ``chosen`` sets fields of the observation spec; None keeps a default."""
     name, kwargs = name.strip(), kwargs or {}
     chosen = {key: value for key, value in chosen.items() if value is not None}
@@ -116,11 +132,11 @@ def resolve(
     if atari and (planes or pixel_range):
         raise InputError(f"--planes and --pixel-range are for unusual images, and {name} shows RGB. Leave them out.")
     asked = EnvSettings(name, kwargs=kwargs, planes=planes, pixel_range=pixel_range)
-    return atari or _resolve_registered(asked, pixels, chosen)
+    return _sized(*atari or _resolve_registered(asked, pixels, chosen), chosen)
 
 
 def make(name: str, render_mode: str | None = None, **options: Any) -> gym.Env[Any, Any]:
     """The env that ``cswm-collect --env NAME`` records; the entry point of the ``cswm/`` Atari ids."""
-    env = make_frame_env(*resolve(name, **options))
+    env = make_frame_env(*resolve(name, **options)[:2])
     env.unwrapped.render_mode = render_mode
     return env

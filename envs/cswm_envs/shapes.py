@@ -1,5 +1,7 @@
 """2D shapes: circles, triangles and squares on a grid."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +18,12 @@ SPRITES = _sprites()
 
 
 class Shapes(GridWorld):
+    """``info["boxes"]`` is each object's left, top, width and height in pixels."""
+
+    def _observe(self) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+        image, info = super()._observe()
+        return image, info | {"boxes": CELL * np.pad(info["positions"], ((0, 0), (0, 2)), constant_values=1)}
+
     def draw(self, objects: list[tuple[Cell, int]]) -> NDArray[np.uint8]:
         image = np.zeros((SIDE, CELL, SIDE, CELL, 3), np.uint8)
         for (x, y), look in objects:

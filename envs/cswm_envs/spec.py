@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
+from zlib import crc32
 
 from msgspec import Meta
 
 DEEPEST_STACK = 5
 MOST_LAYERS = 64
+LARGEST_KEPT_SIDE = 256
 MAX_DISCRETE_ACTIONS = 65_536
 
 StackDepth = Annotated[int, Meta(ge=1, le=DEEPEST_STACK)]
@@ -16,6 +18,8 @@ PixelSource = Literal["observation", "render"]
 Planes = Literal["rgb", "first", "last", "all"]
 Bounds = tuple[list[float | None], list[float | None]]
 """The least and the greatest of each number in a continuous action. None stands for no bound."""
+Palette = Annotated[str, Meta(pattern="^([0-9a-f]{6}){1,256}$")]
+"""Colours as six hexadecimal digits each."""
 StackOrder = Literal["oldest_first", "newest_first"]
 
 
@@ -36,16 +40,19 @@ class ObservationSpec:
     """The chance, at each frame, that the previous action is repeated."""
     layers: Annotated[int, Meta(ge=1, le=MOST_LAYERS)] = 1
     """Images in a frame: separate planes, or an imported stack that could not be undone."""
+    palette: Palette | None = None
+    """If set, a frame has one channel: the number of each pixel's nearest colour here."""
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
-        return ((1 if self.grey else 3) * self.layers, *self.size)
+        return ((1 if self.grey or self.palette else 3) * self.layers, *self.size)
 
     def __str__(self) -> str:
         crop = "rows {}:{}, columns {}:{}".format(*self.crop) if self.crop else "no crop"
         pooling = " (max of last two)" if self.max_pool else ""
+        colours = f"palette {crc32(self.palette.encode()):08x}" if self.palette else "grey" if self.grey else "RGB"
         return (
-            f"{self.size[0]}x{self.size[1]} {'grey' if self.grey else 'RGB'} ({self.resample}), {crop}, "
+            f"{self.size[0]}x{self.size[1]} {colours} ({self.resample}), {crop}, "
             f"frame skip {self.frame_skip}{pooling}, sticky {self.sticky:g}"
         )
 

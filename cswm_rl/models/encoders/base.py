@@ -17,6 +17,14 @@ class SlotEncoder(nn.Module):
     def adapt(self, frames: Tensor) -> None:
         """Takes what the encoder needs from a sample of uint8 training frames, once, before the first step."""
 
+    def summarise(self, slots: Tensor) -> Tensor:
+        """``[..., K, D]`` slots as ``[..., F]`` vectors, whose Euclidean distances are the model's."""
+        return slots.flatten(-2)
+
+    def as_encoded(self, slots: Tensor) -> Tensor:
+        """Predicted ``[B, K, D]`` slots in the order and the form that the encoder would give them."""
+        return slots
+
     def attention(self, pixels: Tensor) -> Tensor | None:
         """``[N, K, h, w]`` maps of where each slot looks, for pictures."""
         return None

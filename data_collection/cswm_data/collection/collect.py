@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
@@ -42,9 +43,8 @@ def describe(config: CollectConfig, player: Player, steps_behind: StepCounts | N
         "versions": {library: version(library) for library in LIBRARIES},
     } | ({STEPS_BEHIND: steps_behind} if steps_behind else {})
     stack = OWN_ENVS[plan.env.id].paper_stack if plan.env.id in OWN_ENVS else None
-    return BufferInfo(
-        plan.observation, player.actions.spec, plan.env, plan.lead_frames, origin, stack, player.actions.bounds
-    )
+    actions, sizes = player.actions, (plan.screen_size, plan.small_size)
+    return BufferInfo(plan.observation, actions.spec, plan.env, plan.lead_frames, origin, stack, actions.bounds, *sizes)
 
 
 def _is_finished(out: Path, plan: Plan, info: BufferInfo) -> bool:
@@ -93,8 +93,9 @@ def collect(
                 closing(play_plan(player, pieces, workers)) as episodes,
                 # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
                 closing(_with_progress(chain([next(episodes)], episodes), plan)) as counted,
+                ThreadPoolExecutor(1 + loky.cpu_count() // 3) as threads,  # To keep up with the workers.
             ):
-                write_buffer(out, info, counted, output.temporary)
+                write_buffer(out, info, counted, output.temporary, threads)
             remove_pieces(pieces)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out

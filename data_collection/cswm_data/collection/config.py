@@ -37,7 +37,7 @@ class CollectConfig:
     sticky: Share | None = None
     """The chance at each frame that the last action is repeated. Default: 0, or 0.25 for ALE's v0 and v5 ids."""
     size: tuple[ImageSide, ImageSide] | None = None
-    """Height and width of a frame. Default: 50 50 in Atari; elsewhere the env's own, up to 64."""
+    """Height and width of a frame. Default: the screen's, or 64 if a side passes 256; 50 in the paper's Atari data."""
     crop: tuple[Count, Count, Count, Count] | None = None
     """Top, bottom, left and right. Default: the paper's in its two games, none elsewhere."""
     grey: bool | None = None

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from cswm_data.episode import Episode
 from cswm_data.files import replacing
@@ -14,8 +15,9 @@ from cswm_envs.errors import InputError
 
 SUFFIX, SETTINGS = ".piece", "plan.json"
 
-Packed = list[dict[str, tuple[str, list[int], memoryview]]]
-"""For each episode and column: the type, the shape and the contents."""
+Layout = list[dict[str, tuple[str, list[int]]]]
+"""For each episode and column: the type and the shape. A piece holds this, after its length, and then the arrays."""
+LENGTH_BYTES = 4
 
 
 def has_pieces(folder: Path) -> bool:
@@ -27,25 +29,34 @@ def piece_path(folder: Path, first_episode: int) -> Path:
 
 
 def write_piece(path: Path, episodes: list[Episode]) -> None:
-    packed: Packed = [
-        {name: (rows.dtype.str, list(rows.shape), rows.data) for name, rows in columns.items()}
-        for columns in map(Episode.columns, episodes)
-    ]
-    with replacing(path) as temporary:
-        temporary.write_bytes(zstandard.ZstdCompressor(1, write_checksum=True).compress(msgspec.msgpack.encode(packed)))
+    tables = [episode.columns() for episode in episodes]
+    layout = msgspec.msgpack.encode([{name: (rows.dtype.str, rows.shape) for name, rows in t.items()} for t in tables])
+    with (
+        replacing(path) as temporary,
+        zstandard.ZstdCompressor(1, write_checksum=True).stream_writer(temporary.open("wb")) as stream,
+    ):
+        stream.write(len(layout).to_bytes(LENGTH_BYTES) + layout)
+        for table in tables:
+            for rows in table.values():
+                stream.write(np.ascontiguousarray(rows).data)
 
 
 def read_piece(path: Path) -> list[Episode]:
+    """Arrays are filled in place, since copies of large frames would take as long as playing them."""
+
+    def filled(rows: NDArray[Any]) -> NDArray[Any]:
+        if stream.readinto(rows.data) < rows.nbytes:
+            raise EOFError("it is cut short")
+        return rows
+
     try:
-        packed = msgspec.msgpack.decode(zstandard.decompress(path.read_bytes()), type=Packed)
-    except (zstandard.ZstdError, msgspec.DecodeError, MemoryError) as error:
+        with zstandard.ZstdDecompressor().stream_reader(path.read_bytes()) as stream:
+            layout = msgspec.msgpack.decode(stream.read(int.from_bytes(stream.read(LENGTH_BYTES))), type=Layout)
+            tables = [{name: filled(np.empty(shape, kind)) for name, (kind, shape) in t.items()} for t in layout]
+            stream.read()  # Reaches the checksum.
+    except (zstandard.ZstdError, msgspec.DecodeError, MemoryError, EOFError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}. Delete that file, and resume again.") from error
-    return [
-        Episode.from_columns(
-            {name: np.frombuffer(content, dtype).reshape(shape) for name, (dtype, shape, content) in columns.items()}
-        )
-        for columns in packed
-    ]
+    return list(map(Episode.from_columns, tables))
 
 
 def _delete_pieces(folder: Path) -> None:

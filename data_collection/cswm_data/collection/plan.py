@@ -36,6 +36,8 @@ class Plan:
     """How many episodes in a row share one start, and differ only in their recorded actions."""
     policy: str = "random"
     """Says what chooses the actions."""
+    screen_size: tuple[int, int] | None = None
+    small_size: tuple[int, int] | None = None
 
     @property
     def name(self) -> str:
@@ -76,7 +78,7 @@ def plan_collection(config: CollectConfig) -> Plan:
     if config.explore is not None and config.policy == "random":
         raise InputError("--explore is for a saved agent, and --policy names none. Leave it out.")
     paper = config.protocol == "paper"
-    env, observation = resolve(
+    env, observation, screen_size, small_size = resolve(
         config.env,
         _env_kwargs(config),
         config.pixels,
@@ -90,6 +92,8 @@ def plan_collection(config: CollectConfig) -> Plan:
         max_pool=config.max_pool,
         sticky=config.sticky,
     )
+    if small_size and (paper or config.grey or observation.resample != "area"):
+        observation, small_size = replace(observation, size=small_size), None
     own = OWN_ENVS.get(env.id)
     paper = paper and not own  # Their whole episodes are what the papers used.
     kwargs, warmup = dict(env.kwargs), 0
@@ -114,4 +118,6 @@ def plan_collection(config: CollectConfig) -> Plan:
         warmup if config.warmup is None else config.warmup,
         lead_frames=int(paper),
         episode_steps=PAPER_EPISODE_STEPS if paper else steps,
+        screen_size=screen_size,
+        small_size=small_size,
     )

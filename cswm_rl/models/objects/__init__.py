@@ -1,0 +1,1 @@
+"""Finding objects in frames, and following them."""

@@ -1,0 +1,1 @@
+"""The tracks of objects, as a table and a video."""
