@@ -60,7 +60,7 @@ def trained(trial: Trial) -> Path:
 def remembered(name: str, compute: Callable[..., Scores], *arguments: Any) -> Scores:
     path = buffers.FOLDER / "results" / f"{name}.json"
     if not path.exists():
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(compute(*arguments)))
     return dict(json.loads(path.read_text()))
 

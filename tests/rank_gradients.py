@@ -18,6 +18,7 @@ from cswm_rl.training.trainer import Trainer
 CASES = [
     {"looks": 2, "memory": 2, "outcomes": 2},
     {"preset": "paper"},
+    {"encoder": "objects"},
     {"encoder": "large", "objective": "nt-xent", "augment": ("crop", "colour")},
     *({"objective": objective} for objective in ("scn", "simclr", "vince", "vae")),
 ]

@@ -120,13 +120,13 @@ def test_an_exported_encoder_needs_only_torch(arcade_run, play, shell, tmp_path)
 
 
 def test_each_action_is_tied_to_the_shape_that_it_moves(tmp_path):
-    kwargs = json.dumps({"num_objects": 4, "most_objects": 2, "num_steps": 30})
+    kwargs = json.dumps({"num_objects": 5, "num_steps": 30})
     data = cswm_rl.collect(
         cswm_rl.CollectConfig("Shapes", tmp_path / "a.h5", episodes=120, env_kwargs=kwargs, workers=1)
     )
     run = trained((data,), tmp_path / "run")
     control = cswm_rl.track_objects(cswm_rl.ObjectsConfig(run, out=tmp_path / "out", video_frames=1))["controlled"]
-    assert sorted(control.values()) == np.arange(16).reshape(4, 4).tolist()
+    assert sorted(control.values()) == np.arange(20).reshape(5, 4).tolist()
     scores = cswm_rl.evaluate(cswm_rl.EvalConfig(run, same_starts=0))["objects"]
     assert scores["detection"] == {"f": 1, "overlap": 1, "error": 0}
     assert 0 < scores["prediction"]["1"]["stay_still"] < scores["prediction"]["10"]["stay_still"]

@@ -13,7 +13,7 @@ from cswm_rl.models.encoders.base import extras_of, give_floats
 from cswm_rl.models.encoders.objects import ObjectEncoder
 from cswm_rl.models.encoders.unrecorded import UNRECORDED_OPTIONS
 from cswm_rl.models.objects.footage import Footage
-from cswm_rl.models.objects.layout import Objects
+from cswm_rl.models.objects.layout import Objects, occupied_first
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.models.transitions.objects import ObjectTransition
 from cswm_rl.models.units import ActionScale
@@ -113,6 +113,10 @@ class WorldModel(nn.Module):
     def summarise(self, slots: Tensor) -> Tensor:
         """``[..., F]`` vectors, whose Euclidean distances are :meth:`distance`."""
         return extras_of(self.encoder).summarise(slots.to(self.device)).to(slots.device)
+
+    def packed(self, history: Tensor) -> Tensor:
+        """``[B, M, K, D]`` with as few empty slots as the transition allows, for when only summaries will be read."""
+        return occupied_first(history[:, 0])[0][:, None] if isinstance(self.transition, ObjectTransition) else history
 
     def study(self, footage: Footage) -> None:
         """Learns to find the objects, once, before training."""

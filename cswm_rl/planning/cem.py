@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cswm_rl.models.world_model import WorldModel
+from cswm_rl.planning.distance import coordinates
 from cswm_rl.simulation.heads import Heads
 
 ELITE_SHARE = 0.1
@@ -17,14 +18,15 @@ DISCOUNT = 0.98
 BLOCK_PLANS = 1024
 
 Score = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""From ``[N, T + 1, F]`` summaries of paths, their actions and the ``[N]`` numbers of their starts, to merits."""
+"""From ``[N, T + 1, K, D]`` paths, their actions and the ``[N]`` numbers of their starts, to merits."""
 
 
-def towards_goals(goals: Tensor, metric: Tensor) -> Score:
+def towards_goals(model: WorldModel, goals: Tensor, metric: Tensor) -> Score:
     """A path counts as staying wherever it came nearest, so one that arrives sooner is better."""
+    targets = coordinates(model, goals)
 
     def score(paths: Tensor, actions: Tensor, owners: Tensor) -> Tensor:
-        gaps = (paths[:, 1:] - goals[owners, None]) @ metric
+        gaps = (coordinates(model, paths[:, 1:]) - targets[owners, None]) @ metric
         return -torch.cummin(gaps.norm(dim=2), dim=1).values.sum(dim=1)
 
     return score
@@ -34,7 +36,7 @@ def towards_reward(model: WorldModel, heads: Heads, centre: float) -> Score:
     """Rewards count from ``centre``, so that a large constant does not magnify the errors in predicted endings."""
 
     def score(paths: Tensor, actions: Tensor, owners: Tensor) -> Tensor:
-        rewards, endings = heads(paths[:, :-1], model.action_vectors(actions))
+        rewards, endings = heads(model.summarise(paths[:, :-1]), model.action_vectors(actions))
         rewards = rewards - centre
         going_on = DISCOUNT * (-endings).sigmoid()
         return torch.as_tensor(rewards[:, 0] + (going_on[:, :-1].cumprod(dim=1) * rewards[:, 1:]).sum(dim=1))
@@ -57,7 +59,7 @@ class Planner:
         ``barred`` is ``[B, actions]``: discrete actions with which no plan may begin.
         """
         shape, elites = (len(history), self.samples, self.horizon), max(2, round(ELITE_SHARE * self.samples))
-        plans = self._draw(shape, None)
+        plans, history = self._draw(shape, None), self.model.packed(history)
         for iteration in range(self.iterations):
             merits = self._merits(history, plans, score)
             if barred is not None:
@@ -91,5 +93,5 @@ class Planner:
         size = BLOCK_PLANS if history.is_cpu else 32 * BLOCK_PLANS
         for actions, block in zip(flat.split(size), owners.split(size), strict=True):
             paths = torch.cat([history[block, -1:], self.model.unroll(history[block], actions, self.horizon)], dim=1)
-            merits.append(score(self.model.summarise(paths), actions, block))
+            merits.append(score(paths, actions, block))
         return torch.cat(merits).view(plans.shape[:2]).cpu()

@@ -104,7 +104,7 @@ def plan(config: PlanConfig) -> dict[str, Any]:
         else:
             goals = random_goals(envs[0], seeds, moves)[:, newest] if goals is None else goals
             metric = slow_features(model, run.data, run.training).to(device)
-            scoring = towards_goals(model.summarise(model.encode(np.tile(goals, (1, model.spec.stack, 1, 1)))), metric)
+            scoring = towards_goals(model, model.encode(np.tile(goals, (1, model.spec.stack, 1, 1))), metric)
         horizon = config.horizon or (REWARD_HORIZON if for_reward else IMAGE_HORIZON)
         planner = Planner(
             model, space, horizon, config.samples, config.iterations, torch.Generator().manual_seed(config.seed)

@@ -84,14 +84,11 @@ def _predicted(model: WorldModel, data: Trajectories, slots: EncodedStates, epis
         return episodes[:0], slots.summaries(episodes[:0])
     starts = np.random.RandomState(0).permutation(data.window_starts(episodes, steps + 1))
     starts = starts[: min(MOST_WINDOWS, 1 + PREDICTED_SHARE * data.steps[episodes].sum() // steps)]
-    paths = [
-        model.summarise(
-            model.rollout(
-                slots[data.history_rows(block, model.spec.memory)], data.actions[block[:, None] + np.arange(steps)]
-            )
-        )
-        for block in np.array_split(starts, 1 + len(starts) // BLOCK_WINDOWS)
-    ]
+    paths = []
+    for block in np.array_split(starts, 1 + len(starts) // BLOCK_WINDOWS):
+        history = model.packed(slots[data.history_rows(block, model.spec.memory)])
+        actions = torch.from_numpy(data.actions[block[:, None] + np.arange(steps)])
+        paths.append(model.summarise(model.unroll(history, actions, steps)))
     return (starts[:, None] + 1 + np.arange(steps)).ravel(), torch.cat(paths).flatten(0, 1)
 
 

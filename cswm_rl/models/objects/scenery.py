@@ -150,8 +150,10 @@ def _reaches(parts: Parts) -> Bytes:
     ours, theirs, gaps = parts.contacts()
     shapes, places, colours = parts.shapes, parts.places, parts.colours
     seen = np.minimum(*(_distinct(shapes, places)[each] for each in (ours, theirs)))
-    together = _distinct(_numbered(shapes[ours], shapes[theirs], places[ours] - places[theirs]), places[ours])
-    rigid = together >= np.maximum(RIGID * seen, FEWEST_SIGHTINGS)
+    layouts = _numbered(shapes[ours], shapes[theirs], places[ours] - places[theirs])
+    rigid = _distinct(layouts, places[ours]) >= np.maximum(RIGID * seen, FEWEST_SIGHTINGS)
+    # On a small board, any two things are at some time side by side at every place.
+    rigid &= np.bincount(layouts)[layouts] >= RIGID / 2 * np.minimum(*np.bincount(shapes)[shapes[[ours, theirs]]])
     pairs = colours[ours] * COLOURS + colours[theirs]
 
     def parts_with(contacts: Flags) -> Table:
