@@ -8,7 +8,7 @@ import numpy as np
 import cswm_rl
 from benchmarks import buffers
 from benchmarks.measure import header, row
-from benchmarks.scores import GROUPS, INVADERS, PONG
+from benchmarks.scores import DEFAULTS, GROUPS, INVADERS, PONG
 from benchmarks.trials import Scores, Trial, one_to_a_core, run_all
 from cswm_rl.agents.progress import RECENT_EPISODES, read_returns
 from cswm_rl.reports import curves
@@ -43,6 +43,8 @@ def _planned(trial: Trial) -> Scores:
 
 PONGS = GROUPS[PONG]
 AGENTS = {
+    "objects-pong": (DEFAULTS[PONG][1], {"steps": 400_000}),
+    "objects-invaders": (DEFAULTS[INVADERS][1], {"steps": 946_000}),
     **{f"{arm}-{trial.seed}": (trial, {"features": arm}) for trial in PONGS for arm in ("frozen", "untrained")},
     **{f"{arm}-1": (PONGS[0], {"features": arm, "steps": steps}) for arm, steps in SLOW_ARMS.items()},
     "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 948_000}),
@@ -55,6 +57,7 @@ AGENTS = {
 JOBS: dict[str, tuple[Any, ...]] = {
     **{name: (_agent, name, *job) for name, job in AGENTS.items()},
     "imagined-1": (_imagined, PONGS[0]),
+    "plan-objects-shapes": (_planned, DEFAULTS["Shapes"][0]),
     **{f"plan-shapes-{trial.seed}": (_planned, trial) for trial in GROUPS["Shapes"]},
 }
 
@@ -67,6 +70,7 @@ def _first_winning(folder: Path) -> int | None:
 
 def main() -> None:
     run_all({name: GROUPS[name] for name in (PONG, INVADERS, "Shapes")})
+    run_all(DEFAULTS)
     results = one_to_a_core(JOBS)
     header("Agent and seed", "Real steps", "Return", "Random play", f"Real steps to +{WINNING}", "Seconds")
     for name in (*AGENTS, "imagined-1"):

@@ -18,7 +18,7 @@ def true_objects(game, ram, starts):
         sys.modules[package] = module_from_spec(find_spec(package))
     from ocatari.ram.extract_ram_info import detect_objects_ram, init_objects
 
-    for number, cells in enumerate(ram.tolist()):
+    for number, cells in enumerate(ram.astype(int)):
         if number in starts:
             objects = init_objects(game, hud=True)
         detect_objects_ram(objects, cells, game, hud=True)

@@ -40,6 +40,12 @@ def stable_baselines3(names):
     )
 
 
+def objects(names):
+    found = names["found"]
+    assert found.present.sum() == 3 and found.boxes[found.controlled].tolist()[0][::2] == [140, 4]
+    assert names["masks"].sum() == found.boxes[..., 2:].prod(dim=2).sum() and names["picture"].shape == (1, 3, 155, 160)
+
+
 def import_export(names):
     (buffer,) = map(Buffer, Path("data").glob("*.h5"))
     assert (len(buffer), buffer.transitions, buffer.info.actions.size) == (10, 200, 4)
@@ -49,10 +55,13 @@ def own_parts(names):
     assert type(cswm_rl.load("runs/linear").encoder) is names["Linear"]
 
 
-@pytest.mark.parametrize("check", [collecting, training, agents, stable_baselines3, import_export, own_parts])
+@pytest.mark.parametrize("check", [collecting, training, agents, stable_baselines3, objects, import_export, own_parts])
 def test_the_python_on_a_page_does_what_the_page_says(check, pong, pong_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(pong_run, "runs/pong")
+    if check is objects:
+        cswm_rl.train(cswm_rl.TrainConfig(pong, "runs/pong", steps=1))
+    else:
+        shutil.copytree(pong_run, "runs/pong")
     page, names = (
         (ROOT / "docs" / f"{check.__name__.replace('_', '-')}.md").read_text(encoding="utf-8"),
         {"__name__": "__main__"},

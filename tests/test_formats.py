@@ -57,3 +57,11 @@ def test_stored_agents_still_give_the_same_numbers_and_can_be_scored_and_trained
     options = {"steps": 1, "episodes": 1, "workers": 1, "learning_rate": 1e-12, "n_envs": 4}
     later = load_agent(cswm_rl.train_agent(cswm_rl.AgentConfig(run, tmp_path / "on", init=agent, **options))["agent"])
     assert later.policy.predict_values(observations).flatten().tolist() == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_stored_model_of_objects_still_gives_the_same_numbers():
+    folder = Path(__file__).with_name("files") / "format_2"
+    run, expected = cswm_rl.Run(folder / "objects"), json.loads((folder / "expected.json").read_text())["objects"]
+    slots = run.model.encode(run.data.observations(np.array([5])))
+    assert slots.flatten().tolist() == pytest.approx(expected["slots"], abs=1e-3)
+    assert run.model.predict(slots, [3]).flatten().tolist() == pytest.approx(expected["predicted"], abs=1e-3)

@@ -16,7 +16,7 @@ class DemoConfig:
     """Seeds every stage."""
     collect_steps: PositiveInt = 50_000
     """Steps of random play."""
-    train_steps: PositiveInt = 2000
+    train_steps: PositiveInt = 400
     """Updates of the world model."""
     agent_steps: PositiveInt = 20_000
     """Steps of PPO."""

@@ -45,7 +45,7 @@ class TrainConfig:
     negatives: Negatives | None = None
     """What a state is contrasted with: any other, the same step of another episode, or another step of its own."""
     steps: PositiveInt | None = None
-    """Optimiser updates. Default: by the data, from 800 to 2,400 for objects and 3,000 to 8,000 for keypoints."""
+    """Optimiser updates. Default: by the data, from 800 to 2,300 for objects and 3,000 to 8,000 for keypoints."""
     epochs: PositiveInt | None = None
     """Passes over the training windows, in place of --steps."""
     seed: Seed | None = None

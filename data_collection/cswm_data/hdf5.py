@@ -12,6 +12,8 @@ import h5py
 from cswm_data.limits import require_fits_memory, require_plausible
 from cswm_envs.errors import InputError
 
+CACHE_BYTES = 2**26  # Holds the chunks of large frames that short episodes share.
+
 
 def damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path} is damaged or is not in the expected format: {cause}. Restore it, or make it again.")
@@ -22,7 +24,7 @@ def reading(path: Path) -> Iterator[h5py.File]:
     try:
         # Buffers are replaced whole and never changed in place, so a reader needs no lock.
         # With the usual driver, HDF5 would share the file with any handle of the user's, and object to its locks.
-        with h5py.File(path, "r", driver="stdio", locking=False) as file:
+        with h5py.File(path, "r", driver="stdio", locking=False, rdcc_nbytes=CACHE_BYTES) as file:
             yield file
     except (PermissionError, InputError):
         raise

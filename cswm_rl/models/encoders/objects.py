@@ -143,7 +143,7 @@ class ObjectEncoder(SlotEncoder):
         past = F.embedding(kinds_of(flat), self.kind_codes[1:].transpose(0, 1).flatten(1)).unflatten(2, (2, -1))
         shares = hidden * flat[..., PRESENT, None].clamp(0, 1) + (past * flat[..., HISTORY, None]).sum(dim=2)
         total = (shares * self.kind_weights[kinds_of(flat)][..., None]).sum(
-            dim=1, dtype=torch.float64
+            dim=1, dtype=torch.float64 if flat.is_cpu else None
         )  # Rounding must not show the order.
         return torch.unflatten(self.pool(total), 0, slots.shape[:-2])
 

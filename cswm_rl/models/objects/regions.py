@@ -46,16 +46,15 @@ def _runs(frame: Bytes, rules: Rules, runs: NDArray[np.int32], firsts: NDArray[n
             changes |= frame[y, x] ^ background[y, x]
         running = -1
         for x in range(width if changes else 0):
-            colour = np.int32(frame[y, x])
-            if colour == background[y, x] or scenery[colour, y, x >> 3] >> (x & 7) & 1:
-                colour = np.int32(-1)
+            shown = frame[y, x] != background[y, x] and not scenery[frame[y, x], y, np.uint32(x >> 3)] >> (x & 7) & 1
+            colour = int(frame[y, x]) if shown else -1
             if colour != running:
                 if running >= 0:
                     runs[count - 1, 1] = x
                 if colour >= 0:
                     runs[count, 0], runs[count, 1], runs[count, 2] = x, width, colour
                     count += 1
-                running = int(colour)
+                running = colour
     firsts[height] = count
 
 
@@ -79,16 +78,17 @@ def _join(
             begin = firsts[above]
             end = firsts[above + 1]
             for number in range(count):
-                run = fresh[number]
-                while begin < end and runs[begin, 1] + farthest <= runs[run, 0]:
+                run = np.uint32(fresh[number])  # Unsigned indices are not checked for counting from the end.
+                start, stop, colour = runs[run, 0], runs[run, 1], np.uint32(runs[run, 2])
+                while begin < end and runs[np.uint32(begin), 1] + farthest <= start:
                     begin += 1
-                for other in range(begin, end):
-                    if runs[other, 0] >= runs[run, 1] + farthest:
-                        break
-                    gap = max(y - above, runs[run, 0] - runs[other, 1] + 1, runs[other, 0] - runs[run, 1] + 1)
-                    if gap <= reaches[runs[run, 2], runs[other, 2]]:
-                        ours, theirs = _root(parents, run), _root(parents, other)
-                        parents[max(ours, theirs)] = min(ours, theirs)
+                other = np.uint32(begin)
+                while other < end and runs[other, 0] < stop + farthest:
+                    gap = max(y - above, start - runs[other, 1] + 1, runs[other, 0] - stop + 1)
+                    if parents[other] != parents[run] and gap <= reaches[colour, np.uint32(runs[other, 2])]:
+                        ours, theirs = _root(parents, int(run)), _root(parents, int(other))
+                        parents[max(ours, theirs)] = parents[run] = parents[other] = min(ours, theirs)
+                    other = np.uint32(other + 1)
 
 
 @njit(cache=True, nogil=True)
