@@ -43,8 +43,8 @@ def _planned(trial: Trial) -> Scores:
 
 PONGS = GROUPS[PONG]
 AGENTS = {
-    "objects-pong": (DEFAULTS[PONG][1], {"steps": 400_000}),
-    "objects-invaders": (DEFAULTS[INVADERS][1], {"steps": 946_000}),
+    "objects-pong": (DEFAULTS[PONG][0], {"steps": 400_000}),
+    "objects-invaders": (DEFAULTS[INVADERS][0], {"steps": 946_000}),
     **{f"{arm}-{trial.seed}": (trial, {"features": arm}) for trial in PONGS for arm in ("frozen", "untrained")},
     **{f"{arm}-1": (PONGS[0], {"features": arm, "steps": steps}) for arm, steps in SLOW_ARMS.items()},
     "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 948_000}),

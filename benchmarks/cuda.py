@@ -18,7 +18,6 @@ def main() -> None:
     cases: dict[str, tuple[Path, dict[str, Any]]] = {
         "paper, Pong": (pong, {}),
         "thesis, Moving MNIST": (videos, {"preset": "thesis"}),
-        "default, Pong": (pong, {"preset": "default"}),
         "keypoint, Pong": (pong, {"preset": "keypoint"}),
         "keypoint, Moving MNIST": (videos, {"preset": "keypoint"}),
     }

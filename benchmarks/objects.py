@@ -14,6 +14,7 @@ import torch
 import cswm_rl
 from benchmarks import buffers
 from benchmarks.measure import header, row
+from benchmarks.scores import OBJECT_SEEDS
 from benchmarks.trials import Scores, Trial, fitted, one_to_a_core, spread
 from cswm_data.buffer import Buffer
 from cswm_envs.grid_world import CELL
@@ -24,7 +25,9 @@ from cswm_rl.simulation.rollouts import Rollouts
 
 TUNED = ("Pong", "SpaceInvaders", "MsPacman", "Riverraid", "Seaquest", "FishingDerby")
 OTHERS = ("Boxing", "Breakout", "Freeway", "Asterix", "Kangaroo", "Skiing")
-SEED, FRESH_SEED, FRESH_STEPS, SEEDS = 2, 1000, 4000, (2, 3, 4)
+FRESH_SEED, FRESH_STEPS, SHAPES_SEEDS = 1000, 4000, (2, 3)
+SEEDS = dict.fromkeys((*TUNED, *OTHERS), 2) | dict.fromkeys(TUNED[:2], OBJECT_SEEDS[0])
+"""The first two games share their runs with the ``scores`` suite."""
 FEW, ALL = {"num_objects": 8, "most_objects": 3}, {"num_objects": 8}
 
 
@@ -39,7 +42,7 @@ def _true_boxes(game: str, buffer: Buffer) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _game(game: str) -> Scores:
-    run = cswm_rl.Run(fitted(Trial(game, SEED)))
+    run = cswm_rl.Run(fitted(Trial(game, SEEDS[game])))
     buffer = Buffer(buffers.collected(game, seed=FRESH_SEED, steps=FRESH_STEPS))
     data, model, (true, names) = run.record.read([buffer]), run.model, _true_boxes(game, buffer)
     rollouts = Rollouts(model, data, np.arange(len(buffer)), (10,))
@@ -51,7 +54,7 @@ def _game(game: str) -> Scores:
         np.where(partners[steps, slots] >= 0, names[rows[steps], partners[steps, slots]], "nothing").tolist()
     )
     name, count = (named.most_common(1) or [("none found", 0)])[0]
-    untrained = Rollouts(untrained_model(model, SEED, torch.empty), data, np.arange(len(buffer)), (10,))
+    untrained = Rollouts(untrained_model(model, SEEDS[game], torch.empty), data, np.arange(len(buffer)), (10,))
     return score_boxes(rollouts, true) | {
         "controlled": [name, count / len(rows)],
         "untrained": score_boxes(untrained, true)["prediction"]["10"]["misses"],
@@ -75,7 +78,7 @@ def main() -> None:
     if "OCATARI_PYTHON" not in os.environ:
         raise SystemExit("Set OCATARI_PYTHON to the Python of a venv that has OCAtari; docs/objects.md says how.")
     jobs = {f"objects-{game}": (_game, game) for game in (*TUNED, *OTHERS)}
-    results = one_to_a_core(jobs | {f"objects-shapes-{seed}": (_crowded_shapes, seed) for seed in SEEDS})
+    results = one_to_a_core(jobs | {f"objects-shapes-{seed}": (_crowded_shapes, seed) for seed in SHAPES_SEEDS})
     header("Game", "F", "Overlap", "Controlled", "Misses", "Still", "Velocity", "Untrained", "Share", "Error")
     table = {}
     for game in (*TUNED, *OTHERS):
@@ -88,7 +91,7 @@ def main() -> None:
     for name, games in (("Mean of the first six", TUNED), ("Mean of the others", OTHERS), ("Mean", tuple(table))):
         cells = [f"{statistics.fmean(column):.2f}" for column in zip(*map(table.get, games), strict=True)]
         row(name, *cells[:2], "", *cells[2:], "")
-    shapes = [results[f"objects-shapes-{seed}"] for seed in SEEDS]
+    shapes = [results[f"objects-shapes-{seed}"] for seed in SHAPES_SEEDS]
     right, unmoved = (spread(100 * each[key] for each in shapes) for key in ("right", "unmoved"))
     print(
         f"\nShapes, from 3 objects to 8: {right}% are in the right cell after 10 steps, and {unmoved}% have not moved."

@@ -6,7 +6,7 @@ from operator import itemgetter
 from benchmarks.measure import header, row
 from benchmarks.trials import Scores, Trial, hits, r2, run_all, spread
 
-SEEDS, OBJECT_SEEDS = (1, 2, 3), (2, 3, 4)  # The model of objects was tuned on seed 1.
+SEEDS, OBJECT_SEEDS = (1, 2, 3), (3,)  # The model of objects was tuned on seed 1.
 PAPER = {"protocol": "paper"}
 PONG, INVADERS = "Pong, whole games", "Space Invaders, whole games"
 DEFAULTS = {

@@ -15,9 +15,10 @@ from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.models.spec import ModelSpec
 from cswm_rl.runtime.allocator import warm_allocator
 from cswm_rl.runtime.hardware import has_fast_bfloat16, pick_device
+from cswm_rl.training.choosing import fitting_preset
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.new_run import plan_run
-from cswm_rl.training.presets import fitting_preset, with_options
+from cswm_rl.training.presets import with_options
 from cswm_rl.training.trainer import Trainer
 
 GAMES = ("Pong", "SpaceInvaders", "Breakout", "Seaquest", "MsPacman", "Riverraid")

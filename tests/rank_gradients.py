@@ -11,8 +11,9 @@ from cswm_data.buffer import Buffer
 from cswm_rl import TrainConfig
 from cswm_rl.data.trajectories import Trajectories
 from cswm_rl.runtime.launch import follows, process_group
+from cswm_rl.training.choosing import fitting_preset
 from cswm_rl.training.new_run import plan_run
-from cswm_rl.training.presets import fitting_preset, with_options
+from cswm_rl.training.presets import with_options
 from cswm_rl.training.trainer import Trainer
 
 CASES = [

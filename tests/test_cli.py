@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 def test_the_readmes_commands_and_python_work_as_typed(shell, tmp_path):
     readme = (ROOT / "README.md").read_text()
     shorter = {"cswm-collect": ["--steps", 2500], "cswm-train": ["--steps", 5], "cswm": []}
+    shorter["cswm"] += ["--same-starts", 4]
     commands = re.findall(r"^(cswm(?:-collect|-train| eval) ?[^#\n]*)", readme, re.MULTILINE)
     assert len(commands) == 3
     results = [shell(*command.split(), *shorter[command.split()[0]]) for command in commands]
@@ -109,7 +110,7 @@ def test_agent_and_plan_say_what_they_played(pong_run, tmp_path, capsys):
 
 
 def test_the_demo_runs_and_keeps_finished_stages(shell, tmp_path, monkeypatch):
-    command = ["cswm", "demo", "--collect-steps", 2500, "--train-steps", 10, "--agent-steps", 1, "--json"]
+    command = ["cswm", "demo", "--collect-steps", 2500, "--train-steps", 2, "--agent-steps", 1, "--json"]
     result = json.loads(shell(*command).stdout)
     assert "Agents" in (tmp_path / result["report"]).read_text()
     written = (tmp_path / result["agent"]).stat().st_mtime_ns

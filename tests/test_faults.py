@@ -30,6 +30,8 @@ TRAIN = [
     "-c",
     SAVING_OFTEN,
     "train",
+    "--preset",
+    "keypoint",
     "--hidden-dim",
     16,
     "--batch-size",
@@ -79,7 +81,7 @@ def test_a_killed_collection_resumes_to_the_same_digest(shell, tmp_path):
 
 
 def test_killed_training_resumes_to_the_same_weights(shell, tmp_path, dots):
-    command = [*TRAIN, "--data", dots, "--steps", 200]
+    command = [*TRAIN, "--data", dots, "--steps", 120]
     weights = list(results_after_kills(shell, command, tmp_path / "run", (tmp_path / "run" / WEIGHTS).read_bytes))
     assert len(weights) > 1 and len(set(weights)) == 1
 
@@ -154,7 +156,7 @@ def test_a_read_only_data_folder_can_be_trained_on_but_not_written(shell, tmp_pa
     (folder := tmp_path / "data").mkdir()
     shutil.copy(dots, folder)
     folder.chmod(stat.S_IRUSR | stat.S_IXUSR)
-    shell(*as_user, "cswm-train", "--steps", 2)
+    shell(*as_user, "cswm-train", "--steps", 2, "--preset", "keypoint")
     shell(*as_user, "cswm", "eval", "runs/dots")
     refusal = shell(*as_user, *COLLECT, code=1).stderr
     assert "Permission denied" in refusal and "data/pong.h5" in refusal

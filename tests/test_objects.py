@@ -18,7 +18,7 @@ from cswm_rl.exchange.traceable_finder import TraceableFinder
 from cswm_rl.metrics.detection import detection_scores
 from cswm_rl.models.calibration import untrained_model
 from cswm_rl.sb3 import ImaginedEnv, VecSlots, load_agent, make_env, policy_kwargs
-from cswm_rl.training.presets import fitting_preset
+from cswm_rl.training.choosing import fitting_preset
 from cswm_rl.training.trainer import Trainer
 from toy_envs import Arcade
 
@@ -185,6 +185,11 @@ def test_calls_that_need_objects_say_so(pong_run, arcade, tmp_path):
         trained((arcade,), tmp_path / "run", encoder="objects", memory=2)
 
 
+def test_a_finder_is_not_carried_to_another_env(arcade_run, collected, tmp_path):
+    with pytest.raises(InputError, match="objects of toy_envs:Arcade"):
+        trained((collected(Arcade).path,), tmp_path / "run", init=arcade_run.path)
+
+
 def test_a_model_that_shrinks_frames_sees_the_same_in_a_buffer_and_in_its_env(pong, pong_run, tmp_path):
     config = cswm_rl.CollectConfig(
         "Pong", tmp_path / "small.h5", episodes=6, max_episode_steps=150, workers=1, size=(50, 50)
@@ -295,6 +300,7 @@ def test_imagined_slots_keep_the_seats_of_real_ones(arcade_run):
     for _ in range(4):
         observations, rewards, *_ = imagined.step(np.full(16, 2))
     ours, theirs = (model.objects(each.reshape(len(each), 64, -1)) for each in (observations, real))
-    assert (ours.controlled == theirs.controlled).all() and (ours.kinds == theirs.kinds * ours.present).all()
+    assert ours.present.sum() > 3 * 16 and (ours.kinds == theirs.kinds * ours.present).all()
+    assert (ours.controlled == theirs.controlled * ours.present).all()
     right = ours.boxes[ours.controlled][:, 0].numpy() > 50
     assert right.any() and rewards[right].min() > 0.5

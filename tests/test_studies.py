@@ -20,7 +20,7 @@ from cswm_rl.studies.results import Results, Run
 from cswm_rl.studies.spec import cells, read_spec
 from cswm_rl.studies.tables import markdown
 
-TRAIN = "[train]\nsteps = 2\nhidden-dim = 16\nbatch_size = 4\n"
+TRAIN = "[train]\npreset = 'keypoint'\nsteps = 2\nhidden-dim = 16\nbatch_size = 4\n"
 SHIPPED = sorted((Path(__file__).parents[1] / "examples" / "studies").glob("*.toml"))
 
 

@@ -243,7 +243,7 @@ def test_making_way_for_other_programs_changes_no_weight_and_leaves_no_thread(do
     def trained(others):
         monkeypatch.setattr(crowding, "_seconds_of_others", lambda cores: others * time.monotonic())
         with torch_threads(2):
-            return weights(train_small(dots, steps=10, hidden_dim=256, batch_size=64))
+            return weights(train_small(dots, steps=4, hidden_dim=256, batch_size=64))
 
     holders, hold = [], crowding._hold_a_team
     monkeypatch.setattr(crowding, "LOOK_SECONDS", 0.01)

@@ -56,7 +56,7 @@ class Tracks(Objective):
         rivals: Count = 6
 
     recipe: ClassVar = {"window": 10}
-    capturable, needs_frames = True, False
+    needs_frames = False
     measured: Tensor
     futures: Tensor
     bounds: Tensor

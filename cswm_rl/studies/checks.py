@@ -14,10 +14,11 @@ from cswm_rl.agents.settings import with_settings
 from cswm_rl.runs.recipe import Recipe
 from cswm_rl.runs.record import RunRecord
 from cswm_rl.runs.run import Run
+from cswm_rl.training.choosing import preset_name
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.initial_weights import with_shape_of
 from cswm_rl.training.new_run import fit_model
-from cswm_rl.training.presets import preset_name, recipe_for, with_options
+from cswm_rl.training.presets import recipe_for, with_options
 
 LONG_EPISODE = 1000
 

@@ -21,8 +21,8 @@ from cswm_rl.runs.record import FORMAT_VERSION, DataSource, RunRecord
 from cswm_rl.runs.run import Run
 from cswm_rl.runs.seen import Seen, steps_in
 from cswm_rl.runtime import ranks
+from cswm_rl.training.choosing import keypoint_flags
 from cswm_rl.training.config import TrainConfig
-from cswm_rl.training.presets import keypoint_flags
 
 log = logging.getLogger(__name__)
 

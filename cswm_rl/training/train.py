@@ -24,12 +24,13 @@ from cswm_rl.runs.tensor_files import read_tensors
 from cswm_rl.runtime.crowding import making_way
 from cswm_rl.runtime.hardware import pick_device
 from cswm_rl.runtime.launch import follows, from_leader, process_group
+from cswm_rl.training.choosing import fitting_preset
 from cswm_rl.training.config import TrainConfig
 from cswm_rl.training.initial_weights import with_shape_of
 from cswm_rl.training.loop import follow_loop, run_loop
 from cswm_rl.training.new_run import fit_recipe, plan_run
 from cswm_rl.training.options import complete_options, only_buffer
-from cswm_rl.training.presets import fitting_preset, with_options
+from cswm_rl.training.presets import with_options
 from cswm_rl.training.trainer import Trainer
 
 log = logging.getLogger(__name__)

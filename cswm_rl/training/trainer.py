@@ -90,8 +90,7 @@ class Trainer:
         self._gradients: Differentiate = self._differentiate
         parts = (self.model.encoder, self.model.transition or self.objective, self.objective)
         capturable = all(_is_capturable(type(part)) for part in parts)
-        resident = isinstance(self._sampler.feed, ResidentFeed) or (device.type == "cuda" and not needs_frames)
-        if capturable and resident and not ranks.are_several():
+        if capturable and isinstance(self._sampler.feed, ResidentFeed) and not ranks.are_several():
             self._gradients = Replayed(self._differentiate, device)
         self._precision = whole_float32 if recipe.precision == "float32" else nullcontext
         if state:

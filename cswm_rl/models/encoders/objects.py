@@ -55,8 +55,6 @@ class ObjectEncoder(SlotEncoder):
     trait_units: Tensor
     kind_weights: Tensor
     """Each of a crowd counts for less, so that the crowd does not drown a lone object."""
-    capturable = True
-    """Training measures every observation beforehand."""
 
     @dataclass(frozen=True)
     class Options:

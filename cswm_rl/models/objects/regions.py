@@ -78,16 +78,16 @@ def _join(
             begin = firsts[above]
             end = firsts[above + 1]
             for number in range(count):
-                run = np.uint32(fresh[number])  # Unsigned indices are not checked for counting from the end.
-                start, stop, colour = runs[run, 0], runs[run, 1], np.uint32(runs[run, 2])
+                own = np.uint32(fresh[number])  # Unsigned indices are not checked for counting from the end.
+                start, stop, colour = runs[own, 0], runs[own, 1], np.uint32(runs[own, 2])
                 while begin < end and runs[np.uint32(begin), 1] + farthest <= start:
                     begin += 1
                 other = np.uint32(begin)
                 while other < end and runs[other, 0] < stop + farthest:
                     gap = max(y - above, start - runs[other, 1] + 1, runs[other, 0] - stop + 1)
-                    if parents[other] != parents[run] and gap <= reaches[colour, np.uint32(runs[other, 2])]:
-                        ours, theirs = _root(parents, int(run)), _root(parents, int(other))
-                        parents[max(ours, theirs)] = parents[run] = parents[other] = min(ours, theirs)
+                    if parents[other] != parents[own] and gap <= reaches[colour, np.uint32(runs[other, 2])]:
+                        ours, theirs = _root(parents, int(own)), _root(parents, int(other))
+                        parents[max(ours, theirs)] = parents[own] = parents[other] = min(ours, theirs)
                     other = np.uint32(other + 1)
 
 

@@ -50,7 +50,6 @@ class ObjectTransition(nn.Module):
     An object's appearance doubles as its memory.
     """
 
-    capturable = True
     paces: Tensor
     """How far each kind usually moves, when it does."""
 
