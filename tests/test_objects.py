@@ -302,5 +302,5 @@ def test_imagined_slots_keep_the_seats_of_real_ones(arcade_run):
     ours, theirs = (model.objects(each.reshape(len(each), 64, -1)) for each in (observations, real))
     assert ours.present.sum() > 3 * 16 and (ours.kinds == theirs.kinds * ours.present).all()
     assert (ours.controlled == theirs.controlled * ours.present).all()
-    right = ours.boxes[ours.controlled][:, 0].numpy() > 50
+    right = (ours.boxes[..., 0] * ours.controlled).sum(dim=1).numpy() > 50
     assert right.any() and rewards[right].min() > 0.5
