@@ -34,7 +34,7 @@ def our_agent(run: Path, features: Any, steps: int) -> float:
 
 
 def main() -> None:
-    run, standard = buffers.barely_trained("default"), alone(standard_ppo)
+    run, standard = buffers.barely_trained("keypoint"), alone(standard_ppo)
     header("PPO on Pong", "Steps a second", "Ratio")
     row("SB3's Nature CNN, 4x84x84", f"{standard:,.0f}", "")
     for features, steps in (("frozen", 40_000), ("finetune", 4000), ("nature", 4000)):

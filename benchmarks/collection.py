@@ -55,14 +55,15 @@ def plain_paper_episodes(path: Path) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         out, plain_out = Path(folder, "ours.h5"), Path(folder, "plain.h5")
-        header(f"{STEPS:,} steps", "Command", "Bare emulator", "Share", "With no screen read", "Share")
-        for game in ("Pong", "SpaceInvaders", "Breakout", "Seaquest"):
+        header(f"{STEPS:,} steps", "Command", "Bare emulator", "Share", "With no screen read", "Share", "File")
+        for game in ("Pong", "SpaceInvaders", "Breakout", "MsPacman"):
             ours = command_cost("cswm-collect", "--env", game, "--steps", STEPS, "--out", out, "--overwrite").seconds
             bare = (alone(bare_step, game, screens) * STEPS / loky.cpu_count() for screens in (True, False))
             row(
                 game,
                 duration(ours),
                 *(cell for seconds in bare for cell in (duration(seconds), f"{seconds / ours:.0%}")),
+                f"{out.stat().st_size / 1e6:.0f} MB",
             )
         print()
         ours = command_cost("cswm-collect", "--env", "Pong", "--protocol", "paper", "--out", out, "--overwrite").seconds

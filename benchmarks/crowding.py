@@ -33,12 +33,12 @@ def _pair(words: tuple[object, ...], baseline: dict[str, str]) -> tuple[str, str
 
 
 def main() -> None:
-    data, run = buffers.collected("Pong"), buffers.barely_trained("keypoint")
+    data, run = buffers.collected("Pong", size=(50, 50)), buffers.barely_trained("keypoint")
     with tempfile.TemporaryDirectory() as folder:
         short = ("--episodes", 1)
         verbs = {
             "train": ("--data", data, "--preset", "keypoint", "--steps", 200),
-            "similarity": ("--data", buffers.collected("Pong", steps=10_000), "--steps", 200),
+            "similarity": ("--data", buffers.collected("Pong", steps=10_000, size=(50, 50)), "--steps", 200),
             "agent": (run, "--features", "finetune", "--steps", 4096, *short),
             "imagine": (
                 run,

@@ -50,7 +50,7 @@ def main() -> None:
     _model_calls()
     print()
     header("What", "Ours", "Baseline", "Its time", "Ratio")
-    env, rng = make_env(buffers.barely_trained("default"), n_envs=8, seed=0), np.random.default_rng(0)
+    env, rng = make_env(buffers.FOLDER / "keypoint", n_envs=8, seed=0), np.random.default_rng(0)
     env.reset()
     ours, bare = seconds_per_call(lambda: env.step(rng.integers(6, size=8))), 8 * bare_step("Pong")
     row("a step of `make_env`, 8 envs", duration(ours), "bare emulator", duration(bare), ratio(bare, ours))
