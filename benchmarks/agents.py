@@ -9,7 +9,7 @@ import cswm_rl
 from benchmarks import buffers
 from benchmarks.measure import header, row
 from benchmarks.scores import DEFAULTS, GROUPS, INVADERS, PONG
-from benchmarks.trials import Scores, Trial, one_to_a_core, run_all
+from benchmarks.trials import Scores, Trial, fitted, one_to_a_core, run_all
 from cswm_rl.agents.progress import RECENT_EPISODES, read_returns
 from cswm_rl.reports import curves
 from cswm_rl.reports.page import Page
@@ -57,7 +57,7 @@ AGENTS = {
 JOBS: dict[str, tuple[Any, ...]] = {
     **{name: (_agent, name, *job) for name, job in AGENTS.items()},
     "imagined-1": (_imagined, PONGS[0]),
-    "plan-objects-shapes": (_planned, DEFAULTS["Shapes"][0]),
+    "plan-objects-shapes": (_planned, Trial("Shapes", 2)),
     **{f"plan-shapes-{trial.seed}": (_planned, trial) for trial in GROUPS["Shapes"]},
 }
 
@@ -71,6 +71,7 @@ def _first_winning(folder: Path) -> int | None:
 def main() -> None:
     run_all({name: GROUPS[name] for name in (PONG, INVADERS, "Shapes")})
     run_all(DEFAULTS)
+    fitted(Trial("Shapes", 2))
     results = one_to_a_core(JOBS)
     header("Agent and seed", "Real steps", "Return", "Random play", f"Real steps to +{WINNING}", "Seconds")
     for name in (*AGENTS, "imagined-1"):

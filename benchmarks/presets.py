@@ -38,8 +38,8 @@ def main() -> None:
         _compare("`cswm-train`", [train(buffers.collected("Pong"), "--out", run, "--preset", run.name) for run in runs])
         _compare("PPO, one rollout and its epochs", [command_cost("python", "-c", PPO, run) for run in runs])
         print()
-        header(f"`encode` at batch {BATCH}", "An observation", "A step of the emulator", "Ratio", "Training's memory")
+        header(f"`encode` at batch {BATCH}", "An observation", "A step of the emulator", "Ratio")
         for game in GAMES:
-            cost = train(buffers.collected(game), "--out", run := Path(folder, game), "--steps", 5)
+            train(buffers.collected(game), "--out", run := Path(folder, game), "--steps", 5)
             ours, bare = alone(encoding, run), alone(bare_step, game)
-            row(game, duration(ours), duration(bare), ratio(bare, ours), f"{cost.peak_mb:,.0f} MB")
+            row(game, duration(ours), duration(bare), ratio(bare, ours))

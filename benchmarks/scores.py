@@ -10,8 +10,7 @@ SEEDS, OBJECT_SEEDS = (1, 2, 3), (3,)  # The model of objects was tuned on seed 
 PAPER = {"protocol": "paper"}
 PONG, INVADERS = "Pong, whole games", "Space Invaders, whole games"
 DEFAULTS = {
-    name: [Trial(env, seed) for seed in OBJECT_SEEDS]
-    for name, env in ((PONG, "Pong"), (INVADERS, "SpaceInvaders"), ("Shapes", "Shapes"))
+    name: [Trial(env, seed) for seed in OBJECT_SEEDS] for name, env in ((PONG, "Pong"), (INVADERS, "SpaceInvaders"))
 }
 DATA = {
     INVADERS: [Trial("SpaceInvaders", seed) for seed in SEEDS],

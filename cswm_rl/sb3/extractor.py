@@ -112,7 +112,10 @@ class SlotExtractor(SlotReader):
     def forward(self, observations: Any) -> Tensor:
         images = observations[self._image_key] if self._image_key else observations
         # SB3 divides by 255 unless the policy has normalize_images=False, and does not tell the extractor.
-        pixels = images * torch.where(images.amax() > 1, 1.0, 255.0)
+        if self.spec.has_objects and images.amax() > 1:
+            pixels = images.byte()  # Each pass over large frames takes as long as finding their objects.
+        else:
+            pixels = images * torch.where(images.amax() > 1, 1.0, 255.0)
         features = [self.readout(self.encoder(pixels)), *([self.lane(pixels)] if self.lane else [])]
         features += [observations[key] for key in self._other_keys]
         return torch.cat([part.flatten(1) for part in features], dim=1)
@@ -156,4 +159,5 @@ def policy_kwargs(
         "lane": lane and tensor_bytes(lane.state_dict()),
         "has_env": run.record.is_playable,
     }
-    return {"features_extractor_class": SlotExtractor, "features_extractor_kwargs": arguments} | others
+    undivided = {"normalize_images": False} if model.spec.has_objects else {}
+    return {"features_extractor_class": SlotExtractor, "features_extractor_kwargs": arguments} | undivided | others

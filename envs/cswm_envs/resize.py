@@ -105,11 +105,12 @@ class _LayerMaker:
             )
         self._spec = spec
         self._window = np.s_[top:bottom, left:right]
-        self._resize = Resizer((bottom - top, right - left, channels), spec.size, spec.resample)
+        shape = (bottom - top, right - left, channels)
+        self._resize = None if shape[:2] == spec.size else Resizer(shape, spec.size, spec.resample)
 
     def __call__(self, screen: Pixels) -> Pixels:
         image = screen[self._window]
-        if image.shape[:2] != self._spec.size:
+        if self._resize:
             image = self._resize(image)
         if self._spec.grey and image.shape[2] == 3:
             image = np.asarray(Image.fromarray(image).convert("L"))[..., None]

@@ -27,6 +27,7 @@ from cswm_envs.own_envs import OWN_ENVS
 
 log = logging.getLogger(__name__)
 
+WORKERS_A_PACKER = 3  # One thread compresses what about this many play.
 LIBRARIES = ("cswm-rl", "gymnasium", "ale-py", "numpy", "pillow", "h5py")
 
 
@@ -93,9 +94,9 @@ def collect(
                 closing(play_plan(player, pieces, workers)) as episodes,
                 # The workers start with the first episode, before there is a bar's thread or an open file to inherit.
                 closing(_with_progress(chain([next(episodes)], episodes), plan)) as counted,
-                ThreadPoolExecutor(1 + loky.cpu_count() // 3) as threads,  # To keep up with the workers.
+                ThreadPoolExecutor(1 + workers // WORKERS_A_PACKER) as threads,
             ):
-                write_buffer(out, info, counted, output.temporary, threads)
+                write_buffer(out, info, counted, output.temporary, threads if workers >= WORKERS_A_PACKER else None)
             remove_pieces(pieces)
     log.info("Wrote %s (%.1f MB).", out, out.stat().st_size / 1e6)
     return out
