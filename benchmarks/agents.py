@@ -37,14 +37,13 @@ def _imagined(trial: Trial) -> Scores:
     )
 
 
-def _planned(trial: Trial) -> Scores:
-    return cswm_rl.plan(cswm_rl.PlanConfig(trial.folder, seed=trial.seed))
+def _planned(trial: Trial, episodes: int | None = None) -> Scores:
+    return cswm_rl.plan(cswm_rl.PlanConfig(trial.folder, episodes=episodes, seed=trial.seed))
 
 
 PONGS = GROUPS[PONG]
 AGENTS = {
     "objects-pong": (DEFAULTS[PONG][0], {"steps": 400_000}),
-    "objects-invaders": (DEFAULTS[INVADERS][0], {"steps": 946_000}),
     **{f"{arm}-{trial.seed}": (trial, {"features": arm}) for trial in PONGS for arm in ("frozen", "untrained")},
     **{f"{arm}-1": (PONGS[0], {"features": arm, "steps": steps}) for arm, steps in SLOW_ARMS.items()},
     "sticky-1": (PONGS[0], {"sticky": 0.25, "steps": 948_000}),
@@ -57,7 +56,7 @@ AGENTS = {
 JOBS: dict[str, tuple[Any, ...]] = {
     **{name: (_agent, name, *job) for name, job in AGENTS.items()},
     "imagined-1": (_imagined, PONGS[0]),
-    "plan-objects-shapes": (_planned, Trial("Shapes", 2)),
+    "plan-objects-shapes": (_planned, Trial("Shapes", 2), 40),
     **{f"plan-shapes-{trial.seed}": (_planned, trial) for trial in GROUPS["Shapes"]},
 }
 

@@ -25,7 +25,7 @@ from cswm_rl.simulation.rollouts import Rollouts
 
 TUNED = ("Pong", "SpaceInvaders", "MsPacman", "Riverraid", "Seaquest", "FishingDerby")
 OTHERS = ("Boxing", "Breakout", "Freeway", "Asterix", "Kangaroo", "Skiing")
-FRESH_SEED, FRESH_STEPS, SHAPES_SEEDS = 1000, 4000, (2, 3)
+FRESH_SEED, FRESH_STEPS, SHAPES_SEEDS = 1000, 4000, (2,)
 SEEDS = dict.fromkeys((*TUNED, *OTHERS), 2) | dict.fromkeys(TUNED[:2], OBJECT_SEEDS[0])
 """The first two games share their runs with the ``scores`` suite."""
 FEW, ALL = {"num_objects": 8, "most_objects": 3}, {"num_objects": 8}
