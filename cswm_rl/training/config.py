@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -19,7 +19,7 @@ PresetName = Literal["default", "keypoint", "paper", "thesis"]
 class TrainConfig:
     """Train a world model on buffers, and save it as a run. Options left out come from the preset."""
 
-    RIVALS: ClassVar = (("steps", "epochs"), ("name", "out"), ("action_mode", "copy_action", "ignore_actions"))
+    RIVALS = (("steps", "epochs"), ("name", "out"), ("action_mode", "copy_action", "ignore_actions"))
 
     data: tuple[Path, ...] = ()
     """The buffers to train on. Default: the only one in data/."""

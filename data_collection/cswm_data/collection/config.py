@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -13,7 +13,7 @@ from cswm_data.ranges import Count, ImageSide, PositiveInt, Seed, Share, Workers
 class CollectConfig:
     """Roll out a policy in a Gymnasium env, and store the episodes in an HDF5 buffer."""
 
-    RIVALS: ClassVar = (("steps", "episodes"),)
+    RIVALS = (("steps", "episodes"),)
 
     env: str
     """An ALE game by its name or id, MovingMNIST, Shapes, Blocks, ThreeBody,
