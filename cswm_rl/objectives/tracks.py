@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cswm_data.ranges import Count, PositiveFloat, Weight
-from cswm_envs.errors import InputError
 from cswm_rl.data.batches import Batch
 from cswm_rl.models.encoders.objects import ObjectEncoder
 from cswm_rl.models.objects.following import futures, successors
@@ -65,8 +64,7 @@ class Tracks(Objective):
 
     def __init__(self, task: Task, options: Options) -> None:
         super().__init__(task, options)
-        if not isinstance(encoder := task.model.encoder, ObjectEncoder):
-            raise InputError("The tracks objective needs slots that are objects. Leave --objective out.")
+        encoder = task.model.object_encoder()
         table = _measure_all(encoder, task)
         pairs = zip(table[:-1].split(32 * BLOCK_ROWS), table[1:].split(32 * BLOCK_ROWS), strict=True)
         following = np.concatenate(

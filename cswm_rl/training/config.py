@@ -73,7 +73,7 @@ class TrainConfig:
     hidden_dim: PositiveInt | None = None
     """Hidden units."""
     stack: Annotated[int, Meta(ge=1, le=5)] | None = None
-    """Frames in an observation, up to 5. Default: 2 for objects; for keypoints 3, or 2 if episodes are short."""
+    """Frames in an observation, up to 5. Default: 3, or 2 for short episodes or large frames of objects."""
     memory: Few | None = None
     """States that the transition sees. Default: 1."""
     outcomes: Few | None = None

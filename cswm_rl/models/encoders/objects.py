@@ -128,8 +128,8 @@ class ObjectEncoder(SlotEncoder):
 
     def summarise(self, slots: Tensor) -> Tensor:
         """A sum over the objects, weighed by their presence."""
-        flat = slots.flatten(0, -3)
-        flat = occupied_first(flat)[0]
+        flat = occupied_first(slots.flatten(0, -3))[0]
+        kinds = kinds_of(flat)
         moves = [
             torch.zeros_like(flat[..., VELOCITY]),
             flat[..., VELOCITY],
@@ -137,10 +137,10 @@ class ObjectEncoder(SlotEncoder):
         ]
         places = torch.cat([flat[..., PLACE] - move * (2 / VELOCITY_UNITS) for move in moves[: self._stack]], dim=2)
         seen = torch.cat([flat[..., : VELOCITY.stop], flat[..., MEASURED:], waves(places, OCTAVES)], dim=2)
-        hidden = self.pooled(self.read_object(seen) + F.embedding(kinds_of(flat), self.kind_codes[0]))
-        past = F.embedding(kinds_of(flat), self.kind_codes[1:].transpose(0, 1).flatten(1)).unflatten(2, (2, -1))
+        hidden = self.pooled(self.read_object(seen) + F.embedding(kinds, self.kind_codes[0]))
+        past = F.embedding(kinds, self.kind_codes[1:].transpose(0, 1).flatten(1)).unflatten(2, (2, -1))
         shares = hidden * flat[..., PRESENT, None].clamp(0, 1) + (past * flat[..., HISTORY, None]).sum(dim=2)
-        total = (shares * self.kind_weights[kinds_of(flat)][..., None]).sum(
+        total = (shares * self.kind_weights[kinds][..., None]).sum(
             dim=1, dtype=torch.float64 if flat.is_cpu else None
         )  # Rounding must not show the order.
         return torch.unflatten(self.pool(total), 0, slots.shape[:-2])
